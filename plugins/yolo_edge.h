@@ -1,0 +1,64 @@
+/* The C entry points. They only enqueue work on the stream, so a CUDA graph can capture them,
+ * and they return a cudaError_t. No TensorRT header is needed. */
+#ifndef YOLO_EDGE_H
+#define YOLO_EDGE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define YOLO_EDGE_API __attribute__((visibility("default")))
+
+enum { YOLO_EDGE_MAX_LEVELS = 6, YOLO_EDGE_ROW_FLOATS = 6 };
+
+/* One 8-bit, three-channel frame, and where it goes in the network input. */
+typedef struct {
+    const uint8_t* pixels; /* device memory */
+    int32_t pitch;         /* bytes per row */
+    int32_t is_rgb;        /* else BGR */
+    int32_t width, height;
+    int32_t left, top, scaled_width, scaled_height; /* all 0 for an unused slot of the batch */
+} YoloEdgeFrame;
+
+/* Writes planar BGR in 0..255, [batch, 3, height, width]. `frames` is in device memory. */
+YOLO_EDGE_API int yolo_edge_letterbox(const YoloEdgeFrame* frames, int32_t batch, int32_t height,
+                                      int32_t width, int32_t is_half, void* images, void* stream);
+
+typedef struct {
+    const void* scores; /* [batch, classes, rows, columns] logits */
+    const void* boxes;  /* [batch, 4 * bins, rows, columns] */
+    int32_t rows, columns, stride;
+} YoloEdgeLevel;
+
+typedef struct {
+    YoloEdgeLevel levels[YOLO_EDGE_MAX_LEVELS];
+    int32_t level_count, batch, classes, bins;
+    int32_t is_half;       /* else float */
+    int32_t channels_last; /* TensorRT's HWC8: channels innermost, padded to a multiple of 8 */
+} YoloEdgeHeads;
+
+/* Floats throughout, so that an engine can take them as one tensor. */
+typedef struct {
+    float conf, iou, max_det, agnostic;
+} YoloEdgeThresholds;
+
+/* `cells` is the sum of rows * columns over the levels. */
+YOLO_EDGE_API size_t yolo_edge_nms_workspace_bytes(int32_t batch, int32_t cells);
+
+/* Raw heads to final boxes. `heads` is in host memory, everything else on the device.
+ *   class_mask  [classes]: 0 drops the cells whose best class it is
+ *   counts      [batch]
+ *   detections  [batch, cells, 6]: x1, y1, x2, y2 in network pixels, score, class; best first.
+ *               Rows from the count on are not written. */
+YOLO_EDGE_API int yolo_edge_batched_nms(const YoloEdgeHeads* heads,
+                                        const YoloEdgeThresholds* thresholds,
+                                        const int32_t* class_mask, int32_t* counts,
+                                        float* detections, void* workspace, void* stream);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

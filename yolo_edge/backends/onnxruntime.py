@@ -1,0 +1,110 @@
+"""ONNX Runtime, the portable back end. It runs the bundle's own graphs at any shape."""
+
+import platform
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yolo_edge import cache
+from yolo_edge.backends.interface import Compiled, Loaded
+from yolo_edge.backends.options import BuildOptions, Options
+from yolo_edge.backends.self_test import run_self_test, stored_answers
+from yolo_edge.bundle import Bundle, Graph, Precision
+from yolo_edge.errors import UnavailableError
+from yolo_edge.geometry import InputSize
+from yolo_edge.head import Head
+from yolo_edge.host.pipeline import HostPipeline
+from yolo_edge.pipeline import RawHeads
+from yolo_edge.progress import Progress, silent
+
+# It has no INT8 kernel for a convolution and its activation together, so INT8 is the slower.
+PRECISIONS: tuple[Precision, ...] = ("fp32", "int8")
+
+
+class OnnxRuntimeSession:
+    def __init__(self, graph: Path | bytes, threads: int | None = None) -> None:
+        runtime = _onnxruntime()
+        settings = runtime.SessionOptions()
+        settings.intra_op_num_threads = threads or 0
+        settings.log_severity_level = 3
+        # Spinning between frames would take the cores from the resize and from the caller.
+        settings.add_session_config_entry("session.force_spinning_stop", "1")
+        settings.add_session_config_entry("session.disable_quant_qdq", "1")
+        settings.enable_mem_pattern = False  # it keeps a second set of buffers for every shape
+        self._session = runtime.InferenceSession(graph, settings, ["CPUExecutionProvider"])
+        self._input_names = [given.name for given in self._session.get_inputs()]
+
+    def __call__(self, tensor: NDArray[np.uint8]) -> RawHeads:
+        return self.run([tensor])
+
+    def run(self, inputs: Sequence[NDArray[Any]]) -> RawHeads:
+        feed = dict(zip(self._input_names, inputs, strict=True))
+        outputs: RawHeads = self._session.run(None, feed)
+        return outputs
+
+
+def pipeline_of(
+    graphs: Sequence[Path | bytes], head: Head, imgsz: InputSize, threads: int | None = None
+) -> HostPipeline:
+    """From a whole graph, or from a trunk and its branches."""
+    trunk, *branches = (OnnxRuntimeSession(graph, threads) for graph in graphs)
+    return HostPipeline(lambda shape: trunk, head, imgsz, branches[0].run if branches else None)
+
+
+def describe(device: str | None) -> str:
+    if device is not None and device.lower() != "cpu":
+        raise UnavailableError(f"The ONNX Runtime back end runs on the CPU, not on {device!r}.")
+    return f"ONNX Runtime {_onnxruntime().__version__} on {_processor()}"
+
+
+def compile(
+    bundle: Bundle, precision: Precision, options: Options, build: BuildOptions, progress: Progress
+) -> Compiled:
+    build.refuse_tensorrt_options("ONNX Runtime")
+    graph = _graph(bundle, precision)
+    paths = tuple(map(bundle.verified, graph.files))
+    arithmetic = "fp32" if precision == "fp32" else "int8 values in fp32 kernels"
+    executes = f"{arithmetic} on {_processor()}"
+
+    def make(folder: Path) -> cache.Facts:
+        progress(f"Testing ONNX Runtime {precision}", 0, None)
+        shape = build.shape or stored_answers(bundle)[0].shape
+        pipeline = pipeline_of(paths, bundle.head, shape, options.threads)
+        score = run_self_test(pipeline, shape, bundle, graph, precision, f"ONNX Runtime {executes}")
+        pipeline.close()
+        return {"executes": executes, "agreement": score}
+
+    key = {
+        "graph": bundle.hashes_of(graph),
+        "shape": build.shape,
+        "onnxruntime": describe(options.device),
+    }
+    return Compiled(cache.obtain("onnxruntime", key, make), paths)
+
+
+def load(bundle: Bundle, precision: Precision, options: Options) -> Loaded:
+    compiled = compile(bundle, precision, options, BuildOptions(), silent)
+    pipeline = pipeline_of(compiled.files, bundle.head, options.imgsz, options.threads)
+    return Loaded(pipeline, compiled.executes)
+
+
+def _graph(bundle: Bundle, precision: Precision) -> Graph:
+    if precision not in PRECISIONS:
+        raise UnavailableError(f"ONNX Runtime has no {precision} convolutions on the CPU.")
+    return bundle.graph("host", precision)
+
+
+def _processor() -> str:
+    return f"{platform.machine()} CPU"
+
+
+def _onnxruntime() -> Any:
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise UnavailableError(f"{error}. Install it with `pip install onnxruntime`.") from error
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime

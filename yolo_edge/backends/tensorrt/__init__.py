@@ -1,0 +1,158 @@
+"""TensorRT: `compile` builds an engine for one shape and batch; `load` only ever finds them."""
+
+import importlib
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from yolo_edge import cache
+from yolo_edge.backends.interface import Compiled, Loaded
+from yolo_edge.backends.options import BuildOptions, Options
+from yolo_edge.backends.self_test import run_self_test
+from yolo_edge.bundle import Bundle, Graph, Precision
+from yolo_edge.cuda import kernels, nvcc
+from yolo_edge.cuda.gpu import architectures, dla_core, gpu_named
+from yolo_edge.errors import UnavailableError
+from yolo_edge.geometry import InputSize, largest_shape, size_text
+from yolo_edge.progress import Progress
+
+if TYPE_CHECKING:
+    from yolo_edge.cuda.pipeline import CudaPipeline
+
+PRECISIONS: tuple[Precision, ...] = ("int8", "fp16", "fp32")
+
+_PLAN = "model.engine"
+
+
+def describe(device: str | None) -> str:
+    return f"TensorRT {_version()} on {gpu_named(device).name}"
+
+
+def compile(
+    bundle: Bundle, precision: Precision, options: Options, build: BuildOptions, progress: Progress
+) -> Compiled:
+    from yolo_edge.backends.tensorrt.builder import Recipe, build_plan
+
+    graph, gpu = _graph(bundle, precision, options), gpu_named(options.device)
+    dla = dla_core(options.device)
+    shape = build.shape or largest_shape(options.imgsz)
+    in_engine = build.nms_in_engine and nvcc.find_headers(_version()) is not None
+    executes = f"{precision} on {gpu.name}" + ("" if dla is None else "'s DLA, with GPU fallback")
+    progress("Building the plugin", 0, None)
+    library = _library(in_engine)
+
+    def make(folder: Path) -> cache.Facts:
+        path = bundle.verified(graph.file)
+        scales = bundle.verified(graph.calibration_cache) if graph.calibration_cache else None
+        recipe = Recipe(path, bundle.head, precision, shape, build.batch, in_engine, dla, scales)
+        timings = cache.root() / "timing" / cache.digest_of({"on": describe(options.device)})
+        with gpu:
+            kernels.load(library)
+            (folder / _PLAN).write_bytes(build_plan(recipe, timings, build.timing_cache, progress))
+        pipeline = _pipeline([(folder / _PLAN, library)], bundle, precision, options, shape)
+        try:
+            score = run_self_test(pipeline, shape, bundle, graph, precision, f"TensorRT {executes}")
+            with gpu:
+                kinds = [layer["LayerType"] for layer in pipeline.runners[0].engine.layers()]
+        finally:
+            pipeline.close()
+        counts = {"layers": len(kinds), "reformat_layers": kinds.count("Reformat")}
+        return {"executes": executes, "agreement": score, **counts}
+
+    key = _toolchain(options) | {"shape": shape, "batch": build.batch, "nms_in_engine": in_engine}
+    entry = cache.obtain(_shelf(bundle, graph, options), key, make)
+    return Compiled(entry, (entry.folder / _PLAN, library))
+
+
+def load(bundle: Bundle, precision: Precision, options: Options) -> Loaded:
+    imgsz, toolchain = options.imgsz, _toolchain(options)
+    remedy = f"Run `{_compile_command(bundle, precision, options)}`."
+    entries = cache.entries(_shelf(bundle, _graph(bundle, precision, options), options))
+    sized = [entry for entry in entries if _serves(entry, imgsz)]
+    usable = [entry for entry in sized if toolchain.items() <= entry.key.items()]
+    if not sized:
+        raise UnavailableError(f"No engine is compiled for imgsz {size_text(imgsz)}. {remedy}")
+    if not usable:
+        raise UnavailableError(
+            f"The engine was built with {_toolchain_text(sized[0].key)}, and this is "
+            f"{_toolchain_text(toolchain)}. {remedy}"
+        )
+    for entry in usable:
+        if not entry.is_intact():
+            raise UnavailableError(f"The engine in {entry.folder} is damaged. {remedy}")
+    engines = [(entry.folder / _PLAN, _library(entry.key["nms_in_engine"])) for entry in usable]
+    pipeline = _pipeline(engines, bundle, precision, options, imgsz)
+    return Loaded(pipeline, usable[0].facts["executes"])
+
+
+def _pipeline(
+    engines: Sequence[tuple[Path, Path]],
+    bundle: Bundle,
+    precision: Precision,
+    options: Options,
+    imgsz: InputSize,
+) -> "CudaPipeline":
+    from yolo_edge.cuda.pipeline import CudaPipeline
+
+    command = _compile_command(bundle, precision, options)
+    return CudaPipeline(options.device, engines, bundle.head, imgsz, command)
+
+
+def _graph(bundle: Bundle, precision: Precision, options: Options) -> Graph:
+    from yolo_edge.backends.tensorrt.builder import STRONGLY_TYPED
+
+    if precision == "fp32" and dla_core(options.device) is not None:
+        raise UnavailableError("A DLA computes only in FP16 and INT8.")
+    if precision != "int8":
+        return bundle.graph("tensorrt", precision)
+    if dla_core(options.device) is not None and not STRONGLY_TYPED:
+        return bundle.graph("dla", "int8")  # before 11, a DLA takes no Q/DQ
+    return bundle.graph("tensorrt", "int8", float_type="fp16" if STRONGLY_TYPED else "fp32")
+
+
+def _serves(entry: cache.Entry, imgsz: InputSize) -> bool:
+    shape = tuple(entry.key["shape"])
+    return shape == imgsz if isinstance(imgsz, tuple) else bool(max(shape) == imgsz)
+
+
+def _shelf(bundle: Bundle, graph: Graph, options: Options) -> str:
+    on_dla = dla_core(options.device) is not None  # an engine runs on any of the cores
+    return "tensorrt/" + cache.digest_of({"graph": bundle.hashes_of(graph), "dla": on_dla})
+
+
+def _toolchain(options: Options) -> cache.Key:
+    """What an engine is tied to."""
+    gpu = gpu_named(options.device).name
+    return {"tensorrt": _version(), "gpu": gpu, "plugin": nvcc.sources_digest()}
+
+
+def _toolchain_text(key: cache.Key) -> str:
+    return f"TensorRT {key['tensorrt']} on {key['gpu']} (plugin {key['plugin'][:7]})"
+
+
+def _compile_command(bundle: Bundle, precision: Precision, options: Options) -> str:
+    words = ["yolo-edge", "compile", str(bundle.folder), "--backend", "tensorrt"]
+    words += ["--precision", precision]
+    if options.imgsz != bundle.input_size(None):
+        words += ["--imgsz", size_text(options.imgsz)]
+    if options.device:
+        words += ["--device", options.device]
+    return shlex.join(words)
+
+
+def _library(with_adaptor: bool) -> Path:
+    return nvcc.library(architectures(), _version() if with_adaptor else None)
+
+
+def _version() -> str:
+    try:
+        version: str = importlib.import_module("tensorrt").__version__
+    except ImportError as error:
+        raise UnavailableError(
+            f"TensorRT cannot be imported ({error}). On a Jetson it comes with JetPack: make the "
+            "environment with `--system-site-packages`. On x86, run `pip install tensorrt`."
+        ) from error
+    if tuple(map(int, version.split(".")[:2])) < (8, 5):
+        raise UnavailableError(f"TensorRT {version} is too old: 8.5 or later is needed.")
+    return version

@@ -1,0 +1,1 @@
+"""INT8: choose frames, gather statistics, place and fit the quantisers, and meet the budget."""

@@ -1,0 +1,100 @@
+"""Which tensors and convolutions go to INT8, for each target.
+
+Only convolutions are quantised, at their inputs and weights. So nothing stands inside Conv + SiLU,
+attention and box decoding stay in floating point, and a residual's skip input, which also feeds a
+convolution, is quantised while its branch is not.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import onnx_ir as ir
+
+from yolo_edge.graph.editing import array_of, name_of
+from yolo_edge.graph.sparse_branches import find_branches
+from yolo_edge.graph.trace import INPUT
+
+# These only move values, so everything around one must share a scale or be converted again.
+COPYING_OPS = frozenset({"Concat", "Split", "MaxPool", "Resize"})
+
+_GPU_VECTOR = 32  # channels that TensorRT's INT8 kernels take at a time
+_EARLY_STRIDE = 4
+
+
+@dataclass(frozen=True)
+class Group:
+    """Tensors with one scale, and the convolutions that read them: in INT8 together, or not."""
+
+    sources: tuple[str, ...]  # the tensors that are computed, not copied
+    copies: tuple[str, ...]
+    convolutions: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    target: Literal["host", "tensorrt"]
+    groups: tuple[Group, ...]
+
+    @property
+    def signed(self) -> bool:
+        """TensorRT is symmetric. OpenVINO takes a zero point, which gives SiLU twice the levels."""
+        return self.target == "tensorrt"
+
+    def tensors(self, group: Group) -> tuple[str, ...]:
+        """OpenVINO carries a scale through copies by itself, and would requantise at each pair."""
+        return group.sources + group.copies if self.target == "tensorrt" else group.sources
+
+    def without(self, groups: Iterable[Group]) -> "Plan":
+        dropped = set(groups)
+        return Plan(self.target, tuple(group for group in self.groups if group not in dropped))
+
+
+def plan_for(planar: ir.Model, target: Literal["host", "tensorrt"], sparse: bool = True) -> Plan:
+    if target == "tensorrt":
+        plan, early = Plan(target, scale_groups(planar)), _narrow_start(planar)
+        return plan.without(group for group in plan.groups if early & set(group.convolutions))
+    # Branches that run at a few cells cost too little to be worth their rounding.
+    branches = (find_branches(planar) if sparse else None) or []
+    skipped = frozenset(node for branch in branches for node in branch.nodes)
+    return Plan(target, scale_groups(planar, skipped))
+
+
+def scale_groups(planar: ir.Model, skipped: frozenset[ir.Node] = frozenset()) -> tuple[Group, ...]:
+    sharing: dict[ir.Value, frozenset[ir.Value]] = {}
+    for node in planar.graph:
+        if node.op_type in COPYING_OPS:
+            values = [v for v in (*node.inputs, *node.outputs) if v and not v.is_initializer()]
+            merged = frozenset(values).union(*(sharing.get(value, ()) for value in values))
+            sharing |= dict.fromkeys(merged, merged)
+
+    readers: dict[frozenset[ir.Value], list[str]] = {}
+    for node in planar.graph:
+        if node.op_type == "Conv" and node not in skipped and (value := node.inputs[0]):
+            readers.setdefault(sharing.get(value, frozenset([value])), []).append(name_of(node))
+
+    groups = []
+    for values, convolutions in readers.items():
+        copies = {v for v in values if (maker := v.producer()) and maker.op_type in COPYING_OPS}
+        sources, copied = (tuple(sorted(map(name_of, part))) for part in (values - copies, copies))
+        groups.append(Group(sources, copied, tuple(convolutions)))
+    return tuple(groups)
+
+
+def _narrow_start(planar: ir.Model) -> set[str]:
+    """The first convolutions, up to the last whose input is narrower than a GPU's INT8 vector.
+
+    INT8 saves nothing on them, and their outliers cost symmetric ranges the most.
+    """
+    convolutions: list[str] = []
+    count, strides = 0, {INPUT: 1}
+    for node in planar.graph:
+        stride = max(strides.get(name_of(value), 1) for value in node.inputs if value)
+        if node.op_type == "Conv":
+            convolutions.append(name_of(node))
+            width = array_of(node.inputs[1]).shape[1] * node.attributes["group"].as_int()
+            if stride <= _EARLY_STRIDE and width < _GPU_VECTOR:
+                count = len(convolutions)
+            stride *= node.attributes["strides"].as_ints()[0]
+        strides |= {name_of(output): stride for output in node.outputs}
+    return set(convolutions[:count])

@@ -1,0 +1,87 @@
+"""From frames to the grids and weights of any plan."""
+
+import struct
+from collections.abc import Sequence
+from functools import cache
+
+import onnx_ir as ir
+
+from yolo_edge.calibration.placement import COPYING_OPS, Group, Plan, scale_groups
+from yolo_edge.calibration.probe import Probe
+from yolo_edge.calibration.ranges import METHODS
+from yolo_edge.calibration.rounding import round_weights
+from yolo_edge.calibration.statistics import gather
+from yolo_edge.frames import Image
+from yolo_edge.geometry import InputSize
+from yolo_edge.graph.editing import name_of
+from yolo_edge.graph.qdq import Grid, Quantisation
+from yolo_edge.graph.trace import INPUT
+from yolo_edge.head import Head
+from yolo_edge.progress import Progress, silent, tracked
+
+DEFAULT_METHOD = "weighted-mse"
+
+_PIXELS = Grid(1, 0, signed=False)
+# CPUs without VNNI add pairs of products in 16 bits, which bright pixels overflow at 8-bit weights.
+_LARGEST_ON_PIXELS = 63
+
+
+class Quantiser:
+    """Gathers statistics once; every plan and method after that is cheap."""
+
+    def __init__(
+        self,
+        planar: ir.Model,
+        head: Head,
+        imgsz: InputSize,
+        frames: Sequence[Image],
+        progress: Progress = silent,
+    ) -> None:
+        self.planar, self.frames, self.progress = planar, frames, progress
+        self.probe = Probe(planar, head, imgsz)
+        self.statistics = gather(planar, self.probe, frames, progress)
+        self.convolutions = {name_of(n): n for n in planar.graph if n.op_type == "Conv"}
+        self._grid = cache(self._find_grid)
+        self._weights = cache(
+            lambda name, adaptive, largest: round_weights(
+                self.convolutions[name], self.statistics.moments[name], adaptive, largest
+            )
+        )
+
+    def fit(self, plan: Plan, method: str = DEFAULT_METHOD, adaptive: bool = True) -> Quantisation:
+        fitted = Quantisation()
+        for group in tracked(plan.groups, f"Fitting INT8 for {plan.target}", self.progress):
+            grid = self._grid(group.sources, method, plan.signed)
+            fitted.grids |= dict.fromkeys(plan.tensors(group), grid)
+            largest = _LARGEST_ON_PIXELS if grid is _PIXELS else 127
+            for name in group.convolutions:
+                fitted.weights[name] = self._weights(name, adaptive, largest)
+        return fitted
+
+    def fit_implicit(self, method: str = DEFAULT_METHOD) -> Quantisation:
+        """What TensorRT makes of a calibration cache: a scale on every tensor, plain rounding."""
+        fitted = self.fit(Plan("tensorrt", scale_groups(self.planar)), method, adaptive=False)
+        outputs = set(self.planar.graph.outputs)
+        for node in self.planar.graph:
+            name = name_of(node.outputs[0])
+            if not (
+                name in fitted.grids or node.op_type in COPYING_OPS or node.outputs[0] in outputs
+            ):
+                fitted.grids[name] = self._grid((name,), method, True)
+        return fitted
+
+    def share_of_work(self, groups: Sequence[Group]) -> float:
+        multiplies = self.statistics.multiplies
+        chosen = sum(multiplies[name] for group in groups for name in group.convolutions)
+        return chosen / sum(multiplies.values())
+
+    def _find_grid(self, sources: tuple[str, ...], method: str, signed: bool) -> Grid:
+        if INPUT in sources:
+            return Grid(255 / 127, 0, signed=True) if signed else _PIXELS
+        return METHODS[method](self.statistics.distribution(sources), signed)
+
+
+def calibration_cache_text(implicit: Quantisation) -> str:
+    """TensorRT's format: a header, then each tensor's scale as the hex of a float32."""
+    scales = (f"{name}: {struct.pack('>f', g.scale).hex()}" for name, g in implicit.grids.items())
+    return "\n".join(["TRT-8502-EntropyCalibration2", *scales, ""])

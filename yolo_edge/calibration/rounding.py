@@ -1,0 +1,70 @@
+"""Weights to INT8, per output channel, with bias correction and optional adaptive rounding."""
+
+import numpy as np
+import onnx_ir as ir
+import torch
+from torch import Tensor
+
+from yolo_edge.calibration.ranges import half_precision_scale
+from yolo_edge.calibration.statistics import Moments
+from yolo_edge.graph.editing import array_of
+from yolo_edge.graph.qdq import Weights
+
+_DAMPING = 0.01  # of the mean variance, against directions that the frames barely excite
+_RUN = 64  # inputs rounded between matrix products
+
+
+def round_weights(node: ir.Node, moments: Moments, adaptive: bool, largest: int = 127) -> Weights:
+    weights = array_of(node.inputs[1])
+    outputs, groups = len(weights), node.attributes["group"].as_int()
+    scales = half_precision_scale(np.abs(weights).reshape(outputs, -1).max(1) / largest)
+
+    # (blocks, inputs, outputs of the block's group), in steps of the scale.
+    blocks, size = moments.sums.shape
+    layout = (groups, outputs // groups, blocks // groups, size)
+    exact = torch.from_numpy(weights / scales[:, None, None, None]).double().reshape(layout)
+    exact = exact.permute(0, 2, 3, 1).flatten(0, 1)
+
+    mean = moments.sums.double() / moments.count
+    if adaptive:
+        covariance = moments.products.double() / moments.count - mean[:, :, None] * mean[:, None]
+        codes = _compensated(exact, covariance, largest)
+    else:
+        codes = exact.round()
+
+    # The bias takes up whatever the rounding shifts the mean output by.
+    shift = ((exact - codes) * mean[:, :, None]).reshape(groups, -1, outputs // groups).sum(1)
+    bias = array_of(node.inputs[2]) if len(node.inputs) > 2 else 0
+    codes = codes.unflatten(0, (groups, -1)).permute(0, 3, 1, 2).reshape(weights.shape)
+    corrected = (bias + shift.flatten().numpy() * scales).astype(np.float32)
+    return Weights(codes.numpy().astype(np.int8), scales, corrected)
+
+
+def _compensated(exact: Tensor, covariance: Tensor, largest: int) -> Tensor:
+    """Round input by input, and let the weights still to come make up for each error.
+
+    This is GPTQ (Frantar et al., 2022): a least-squares fit to the float layer's output.
+    """
+    variances = covariance.diagonal(dim1=1, dim2=2)
+    variances += _DAMPING * variances.mean(1, keepdim=True).clamp(min=0) + 1e-8
+    order = variances.argsort(dim=1, descending=True, stable=True)[:, :, None]
+    covariance = covariance.take_along_dim(order, 1).take_along_dim(order.mT, 2)
+    factor, failed = torch.linalg.cholesky_ex(covariance)
+    if failed.any():  # inputs so nearly constant that float32 sums lost their variance
+        return exact.round()
+    spread = torch.linalg.cholesky(torch.cholesky_inverse(factor), upper=True)
+    spread /= spread.diagonal(dim1=1, dim2=2)[:, :, None].clone()
+
+    codes = exact.take_along_dim(order, 1)
+    for start in range(0, codes.shape[1], _RUN):
+        end = start + _RUN
+        # Views in NumPy, whose small operations cost far less than PyTorch's.
+        run, within = codes[:, start:end].numpy(), spread[:, start:end, start:end].numpy()
+        errors = np.empty_like(run)
+        for index in range(run.shape[1]):
+            rounded = np.rint(run[:, index]).clip(-largest, largest)
+            errors[:, index] = run[:, index] - rounded
+            run[:, index] = rounded
+            run[:, index + 1 :] -= within[:, index, index + 1 :, None] * errors[:, index, None]
+        codes[:, end:] -= spread[:, start:end, end:].mT @ torch.from_numpy(errors)
+    return torch.empty_like(codes).scatter_(1, order.expand_as(codes), codes)

@@ -1,0 +1,81 @@
+import platform
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from yolo_edge import cache
+from yolo_edge.backends import BACKENDS
+from yolo_edge.bundle import Bundle, Graph
+from yolo_edge.cli.display import say, show_table
+from yolo_edge.cuda.nvcc import find_nvcc
+from yolo_edge.errors import UnavailableError
+from yolo_edge.geometry import size_text
+from yolo_edge.version import __version__
+
+
+def command(
+    bundle_path: Annotated[
+        Path | None, Argument(metavar="BUNDLE", help="Describe and verify this bundle instead.")
+    ] = None,
+) -> None:
+    """Describe this machine's back ends, or a bundle."""
+    if bundle_path is None:
+        _show_machine()
+        return
+    bundle = Bundle.open(bundle_path)
+    for name in bundle.manifest.files:
+        bundle.verified(name)
+    show_bundle(bundle)
+    say("Classes: " + ", ".join(f"{index} {name}" for index, name in enumerate(bundle.head.names)))
+
+
+def show_bundle(bundle: Bundle) -> None:
+    manifest = bundle.manifest
+    size = size_text(manifest.preprocessing.imgsz)
+    say(f"{manifest.source.name}: {manifest.task}, {len(bundle.head.names)} classes, imgsz {size}")
+    say(f"Licence of the weights, which the bundle keeps: {manifest.source.licence}")
+
+    headings = ["target", "precision", "agreement"]
+    rows = [
+        [graph.target, _precision(graph), f"{graph.agreement:.3f}"] for graph in manifest.graphs
+    ]
+    if any(graph.map_drop is not None for graph in manifest.graphs):
+        headings.append("mAP lost")
+        for row, graph in zip(rows, manifest.graphs, strict=True):
+            row.append("" if graph.map_drop is None else f"{graph.map_drop:.2f}")
+    show_table(headings, rows, text_columns=2)
+
+    restored = {graph.target: graph for graph in manifest.graphs if graph.float_layers}
+    for target, graph in restored.items():
+        say(
+            f"To meet the budget, INT8 for {target} keeps {graph.float_share:.0%} of its "
+            f"multiplications in floating point: {', '.join(graph.float_layers)}"
+        )
+    if calibration := manifest.calibration:
+        say(
+            f"INT8: {calibration.method} ranges from {calibration.frames} frames, checked on "
+            f"{calibration.held_out} others. The bundle holds {len(manifest.self_test.frames)} of "
+            "those in self_test/."
+        )
+        for note in calibration.notes:
+            say(f"Note: {note}")
+
+
+def _precision(graph: Graph) -> str:
+    mixed = graph.precision == "int8" and graph.float_type == "fp16"
+    return "int8 in fp16" if mixed else graph.precision
+
+
+def _show_machine() -> None:
+    say(f"yolo_edge {__version__}, Python {platform.python_version()}, {platform.platform()}")
+    for name, backend in BACKENDS.items():
+        try:
+            say(f"{name}: {backend.describe(None)}")
+        except UnavailableError as error:
+            say(f"{name} cannot run here: {error}")
+    try:
+        say(f"nvcc, for TensorRT: {find_nvcc()}")
+    except UnavailableError as error:
+        say(f"For TensorRT: {error}")
+    say(f"Cache: {cache.root()}")

@@ -1,0 +1,110 @@
+"""Build `plugins/` into a shared library on first use, and keep it in the cache."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from functools import cache as once
+from pathlib import Path
+
+from yolo_edge import cache
+from yolo_edge.errors import UnavailableError, YoloEdgeError
+from yolo_edge.files import hashes_below
+
+SOURCES = Path(__file__).with_name("sources")
+LIBRARY = "libyolo_edge.so"
+
+# Without fused multiply-add, the kernels round exactly as NumPy does.
+FLAGS = ("-O3", "-std=c++17", "--fmad=false", "-shared", "-Xcompiler=-fPIC,-fvisibility=hidden")
+
+
+@once
+def sources_digest() -> str:
+    return cache.digest_of({"files": hashes_below(SOURCES), "flags": FLAGS})
+
+
+def library(architectures: Sequence[str], tensorrt: str | None = None) -> Path:
+    """The kernels; given a TensorRT version, also the adaptor that makes NMS a layer of it."""
+
+    def make(folder: Path) -> cache.Facts:
+        arguments = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in architectures]
+        arguments += [str(path) for path in sorted(SOURCES.glob("*.cu"))]
+        if tensorrt:
+            arguments += _adaptor_arguments(tensorrt)
+        run_nvcc(*arguments, "-o", str(folder / LIBRARY))
+        return {}
+
+    key = {
+        "sources": sources_digest(),
+        "architectures": architectures,
+        "machine": platform.machine(),
+        "tensorrt": tensorrt,
+    }
+    return cache.obtain("plugin", key, make).folder / LIBRARY
+
+
+def run_nvcc(*arguments: str) -> None:
+    nvcc = find_nvcc()
+    # The toolkit's wheels keep the runtime in lib, where nvcc does not look.
+    command = [str(nvcc), *FLAGS, f"-L{nvcc.parent.parent / 'lib'}", *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if result.returncode:
+        raise YoloEdgeError(
+            f"{nvcc} could not build the plugin. Check that this CUDA toolkit supports the GPU "
+            f"and the host compiler. It said:\n{result.stderr.strip()[-2000:]}"
+        )
+
+
+def find_nvcc() -> Path:
+    home = os.environ.get("CUDA_HOME")
+    folders = [f"{home}/bin"] if home else []
+    folders += [os.environ.get("PATH", ""), "/usr/local/cuda/bin"]
+    found = shutil.which("nvcc", path=os.pathsep.join(folders))
+    if found is None:
+        raise UnavailableError(
+            "nvcc, which builds the NMS plugin, was not found. Install the CUDA toolkit (on a "
+            "Jetson: `sudo apt install nvidia-jetpack`), or set CUDA_HOME."
+        )
+    return Path(found)
+
+
+def find_headers(tensorrt: str) -> Path | None:
+    """The folder of this TensorRT release's headers. JetPack has them; pip's wheels do not."""
+    named = os.environ.get("TENSORRT_INCLUDE_DIR")
+    usual = [f"/usr/include/{platform.machine()}-linux-gnu", "/usr/include", "/usr/local/include"]
+    release = tensorrt.split(".")[:2]
+    for folder in map(Path, [named] if named else usual):
+        if _release_of(folder) == release:
+            return folder
+    if named:
+        raise YoloEdgeError(
+            f"TENSORRT_INCLUDE_DIR={named} does not hold the headers of TensorRT {tensorrt}. "
+            "Point it at the folder with that release's NvInferVersion.h, or unset it."
+        )
+    return None
+
+
+def adaptor_source(tensorrt: str) -> Path:
+    return SOURCES / ("tensorrt_v2.cpp" if int(tensorrt.split(".")[0]) < 10 else "tensorrt_v3.cpp")
+
+
+def _release_of(folder: Path) -> list[str]:
+    header = folder / "NvInferVersion.h"
+    text = header.read_text(errors="replace") if header.is_file() else ""
+    return re.findall(r"#define (?:NV_TENSORRT|TRT)_(?:MAJOR|MINOR)(?:_ENTERPRISE)? (\d+)", text)
+
+
+def _adaptor_arguments(tensorrt: str) -> list[str]:
+    headers = find_headers(tensorrt)
+    if headers is None:
+        raise UnavailableError(
+            f"The plugin has to be built again, and the headers of TensorRT {tensorrt} are "
+            "missing. Set TENSORRT_INCLUDE_DIR to their folder."
+        )
+    # Link against the very library that `import tensorrt` loaded, wherever that came from.
+    mapped = Path("/proc/self/maps").read_text(errors="surrogateescape")
+    loaded = Path(re.findall(r" (/.*/libnvinfer\.so[.\d]*)$", mapped, re.MULTILINE)[0])
+    source = str(adaptor_source(tensorrt))
+    return ["-isystem", str(headers), source, f"-L{loaded.parent}", f"-l:{loaded.name}"]

@@ -1,0 +1,103 @@
+"""One engine with its buffers and CUDA graphs. Every call needs the GPU's context current."""
+
+import ctypes
+from collections.abc import Sequence
+from functools import partial
+from time import perf_counter
+
+import numpy as np
+
+from yolo_edge.cuda import kernels
+from yolo_edge.cuda.engine import Engine
+from yolo_edge.cuda.gpu import device_address, driver, pinned
+from yolo_edge.cuda.graph import CudaGraph
+from yolo_edge.cuda.upload import Upload
+from yolo_edge.detections import Detections
+from yolo_edge.frames import Image
+from yolo_edge.geometry import place
+from yolo_edge.head import Head
+from yolo_edge.pipeline import stage_timing
+from yolo_edge.thresholds import Thresholds
+
+
+class Runner:
+    def __init__(self, engine: Engine, library: ctypes.CDLL, head: Head) -> None:
+        self.engine, self._library, self._head = engine, library, head
+        self.batch, _, height, width = self.engine.shape("images")
+        self.shape = (height, width)
+        cells = head.cell_count(self.shape)
+
+        # The NMS kernel writes here directly, so only the rows that it keeps are downloaded.
+        self._counts = pinned((self.batch,), np.int32)
+        self._rows = pinned((self.batch, cells, 6), np.float32)
+
+        sizes = {"images": self.engine.nbytes("images")}
+        self._nms_in_engine = "detections" in self.engine.tensor_names
+        if not self._nms_in_engine:
+            sizes |= {name: self.engine.nbytes(name) for name in head.output_names}
+            sizes["workspace"] = library.yolo_edge_nms_workspace_bytes(self.batch, cells)
+        self._buffers = {name: driver().mem_alloc(size) for name, size in sizes.items()}
+
+        self._stream = driver().Stream(1)  # non-blocking: independent of the default stream
+        self._upload = Upload(len(head.names), self.batch, 0)
+        self._graphs: dict[int, CudaGraph] = {}  # by the bytes that they upload
+
+    def __call__(self, frames: Sequence[Image], thresholds: Thresholds) -> list[Detections]:
+        """Up to `batch` frames."""
+        start = perf_counter()
+        pixel_bytes = Upload.bytes_for(frames)
+        if pixel_bytes > self._upload.pixel_bytes:
+            self._drop_graphs()
+            self._upload = Upload(len(self._head.names), self.batch, pixel_bytes)
+        placements = [place(frame.shape[:2], self.shape) for frame in frames]
+        self._upload.fill(frames, placements, thresholds)
+        prepared = perf_counter()
+
+        graph = self._graphs.get(pixel_bytes) or self._capture(pixel_bytes)
+        try:
+            graph.launch()
+        finally:  # even on Ctrl-C, or the next call would refill buffers that are in use
+            self._stream.synchronize()
+        inferred = perf_counter()
+
+        rows = [
+            placement.to_source(self._rows[slot, : self._counts[slot]])
+            for slot, placement in enumerate(placements)
+        ]
+        timing = stage_timing(start, prepared, inferred, perf_counter())
+        share = {stage: milliseconds / len(frames) for stage, milliseconds in timing.items()}
+        return [Detections.from_rows(kept, self._head.names, dict(share)) for kept in rows]
+
+    def _capture(self, pixel_bytes: int) -> CudaGraph:
+        if not self._graphs:  # TensorRT's first run sets things up in ways that cannot be captured
+            self._enqueue(pixel_bytes)
+            self._stream.synchronize()
+        graph = CudaGraph(self._stream.handle, partial(self._enqueue, pixel_bytes))
+        self._graphs[pixel_bytes] = graph
+        return graph
+
+    def _enqueue(self, pixel_bytes: int) -> None:
+        stream, library = self._stream.handle, self._library
+        at = {name: int(buffer) for name, buffer in self._buffers.items()} | self._upload.addresses
+        at |= {"counts": device_address(self._counts), "detections": device_address(self._rows)}
+
+        self._upload.enqueue(pixel_bytes, self._stream)
+        layout = (self.batch, *self.shape, self.engine.is_half("images"))
+        kernels.check(library.yolo_edge_letterbox(at["frames"], *layout, at["images"], stream))
+        self.engine.enqueue(at, stream)
+        if not self._nms_in_engine:
+            names = self._head.output_names
+            maps, half = [at[name] for name in names], self.engine.is_half(names[0])
+            heads = kernels.heads_at(maps, self._head, self.shape, self.batch, half)
+            rest = ("thresholds", "class_mask", "counts", "detections", "workspace")
+            kernels.check(library.yolo_edge_batched_nms(heads, *map(at.get, rest), stream))
+
+    def _drop_graphs(self) -> None:
+        while self._graphs:
+            self._graphs.popitem()[1].close()
+
+    def close(self) -> None:
+        self._drop_graphs()
+        self.engine.close()
+        # pycuda frees on the last reference, and can only do so while the context is current.
+        del self._upload, self._buffers, self._counts, self._rows, self._stream

@@ -1,0 +1,92 @@
+"""A checkpoint to a bundle, checked against the reference model at every step."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from yolo_edge.backends import check_choice
+from yolo_edge.bundle import Bundle, check_replaceable
+from yolo_edge.calibration.frames import FrameSource, select_frames
+from yolo_edge.calibration.quantiser import DEFAULT_METHOD, Quantiser
+from yolo_edge.calibration.ranges import METHODS
+from yolo_edge.errors import YoloEdgeError
+from yolo_edge.exporter.budget import MIN_AGREEMENT, Budget, Judge
+from yolo_edge.exporter.float_graphs import add_float_graphs
+from yolo_edge.exporter.hold_out import hold_out
+from yolo_edge.exporter.int8_graphs import Int8Graphs
+from yolo_edge.exporter.reference import Reference, synthetic_frames
+from yolo_edge.exporter.writer import BundleWriter
+from yolo_edge.files import staged
+from yolo_edge.geometry import InputSize, checked_size
+from yolo_edge.graph.trace import trace
+from yolo_edge.model.checkpoint import load_checkpoint
+from yolo_edge.progress import Progress, silent
+
+__all__ = ["export"]
+
+TARGETS: tuple[Literal["host", "tensorrt"], ...] = ("host", "tensorrt")
+
+
+def export(
+    model: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    calib: FrameSource | None = None,
+    imgsz: InputSize = 640,
+    targets: Sequence[str] = TARGETS,
+    method: str = DEFAULT_METHOD,
+    adaptive_rounding: bool = True,
+    min_agreement: float | None = None,
+    data: str | os.PathLike[str] | None = None,
+    max_map_drop: float | None = None,
+    dense: bool = False,
+    progress: Progress = silent,
+) -> Bundle:
+    """Write the bundle `output` from a checkpoint's path or a hub name, or raise and write nothing.
+
+    `calib` adds INT8: a folder, a video, a dataset YAML or a list of paths. INT8 must agree with
+    the reference by `min_agreement` on held-out frames or, with the labelled set `data`, lose at
+    most `max_map_drop` points. `dense` keeps the host graphs in one piece, for use elsewhere.
+    """
+    for target in targets or [""]:
+        check_choice("target", target, TARGETS)
+    wanted = [target for target in TARGETS if target in targets]
+    check_choice("method", method, tuple(METHODS))
+    if calib is None and (min_agreement, data, max_map_drop) != (None, None, None):
+        raise YoloEdgeError("An accuracy budget is for INT8, which needs --calib FRAMES.")
+    if min_agreement is None and max_map_drop is None:
+        min_agreement = MIN_AGREEMENT
+    budget = Budget(min_agreement, None if data is None else Path(data), max_map_drop)
+    destination = Path(output)
+    check_replaceable(destination)
+
+    progress("Reading the checkpoint", 0, None)
+    checkpoint = load_checkpoint(model)
+    head = checkpoint.network.head
+    imgsz = checked_size(imgsz, head.alignment)
+    reference = Reference(checkpoint.network, imgsz)
+    selection = None if calib is None else select_frames(calib, imgsz, progress)
+    frames = hold_out(selection, reference, progress) if selection else None
+    judge = Judge(budget, reference, frames, progress) if frames else None
+
+    progress("Tracing and simplifying", 0, None)
+    planar = trace(checkpoint.network)
+
+    with staged(destination) as folder:
+        test_frames = frames.held_out if frames else synthetic_frames()
+        writer = BundleWriter(folder, reference, test_frames, progress)
+        add_float_graphs(writer, planar, reference, wanted, dense)
+        calibration = None
+        if frames and judge:
+            quantiser = Quantiser(planar, head, imgsz, frames.fitting, progress)
+            int8 = Int8Graphs(writer, quantiser, judge, method, adaptive_rounding)
+            if "host" in wanted:
+                int8.add_host(dense)
+            if "tensorrt" in wanted:
+                int8.add_tensorrt()
+                int8.add_dla()
+            calibration = frames.record(method, adaptive_rounding)
+        writer.finish(checkpoint.source, calibration)
+        check_replaceable(destination)  # minutes have passed
+    return Bundle.open(destination)

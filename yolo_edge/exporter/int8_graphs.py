@@ -1,0 +1,76 @@
+"""Each target's INT8 graph, fitted until it meets the budget."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from yolo_edge.calibration.placement import Plan, plan_for
+from yolo_edge.calibration.quantiser import Quantiser, calibration_cache_text
+from yolo_edge.calibration.search import Outcome, Verdict, meet_budget
+from yolo_edge.exporter.budget import Judge
+from yolo_edge.exporter.finished import Finished, for_host, for_tensorrt
+from yolo_edge.exporter.writer import BundleWriter
+from yolo_edge.graph.fp16 import to_fp16
+from yolo_edge.graph.qdq import Quantisation, with_qdq
+
+
+@dataclass(frozen=True)
+class Int8Graphs:
+    writer: BundleWriter
+    quantiser: Quantiser
+    judge: Judge
+    method: str
+    adaptive: bool
+
+    def add_host(self, dense: bool) -> None:
+        def finish(quantisation: Quantisation) -> Finished:
+            return for_host(with_qdq(self.quantiser.planar, quantisation), dense)
+
+        plan = plan_for(self.quantiser.planar, "host", sparse=not dense)
+        outcome, _ = self._search(plan, finish)
+        self.writer.add(finish(outcome.quantisation), "host", "int8", outcome=outcome)
+
+    def add_tensorrt(self) -> None:
+        """Two forms of one quantisation: FP32 around it up to TensorRT 10, and FP16 from 11."""
+
+        def weakly_typed(quantisation: Quantisation) -> Finished:
+            return for_tensorrt(with_qdq(self.quantiser.planar, quantisation, fold_weights=False))
+
+        def strongly_typed(quantisation: Quantisation) -> Finished:
+            return for_tensorrt(to_fp16(with_qdq(self.quantiser.planar, quantisation)))
+
+        plan = plan_for(self.quantiser.planar, "tensorrt")
+        outcome, (weak, strong) = self._search(plan, weakly_typed, strongly_typed)
+        graph = weakly_typed(outcome.quantisation)
+        self.writer.add(graph, "tensorrt", "int8", "fp32", replace(outcome, verdict=weak))
+        graph = strongly_typed(outcome.quantisation)
+        self.writer.add(graph, "tensorrt", "int8", "fp16", replace(outcome, verdict=strong))
+
+    def add_dla(self) -> None:
+        """Simulated, as TensorRT will quantise it. Left out of the bundle if it misses the budget."""
+        quantisation = self.quantiser.fit_implicit(self.method)
+        simulated = for_tensorrt(with_qdq(self.quantiser.planar, quantisation))
+        outcome = Outcome(quantisation, self._verdict(simulated, "INT8 for a DLA"))
+        self.writer.add_calibration_cache(calibration_cache_text(quantisation), simulated, outcome)
+
+    def _search(
+        self, plan: Plan, *forms: Callable[[Quantisation], Finished]
+    ) -> tuple[Outcome, list[Verdict]]:
+        """The first plan on which every form holds, and their verdicts."""
+        passed: list[Verdict] = []
+
+        def judge(quantisation: Quantisation) -> Verdict:
+            verdicts = []
+            for form in forms:
+                verdicts.append(self._verdict(form(quantisation), f"INT8 for {plan.target}"))
+                if verdicts[-1].shortfall:
+                    return verdicts[-1]
+            passed[:] = verdicts  # the search ends on the last plan that passed
+            return verdicts[0]
+
+        fit = partial(self.quantiser.fit, method=self.method, adaptive=self.adaptive)
+        return meet_budget(self.quantiser, plan, fit, judge), passed
+
+    def _verdict(self, graph: Finished, subject: str) -> Verdict:
+        reference = self.writer.reference
+        return self.judge(graph.pipeline(reference.head, reference.imgsz), subject)

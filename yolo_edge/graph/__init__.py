@@ -1,0 +1,1 @@
+"""From the reference model to finished ONNX graphs: one rewrite per file."""

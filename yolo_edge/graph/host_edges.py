@@ -1,0 +1,75 @@
+"""Give a planar graph the edges that host back ends want: uint8 NHWC in, float32 NHWC out.
+
+CPU kernels work channels-last, so both transposes vanish when the graph is compiled. Features
+for a branch graph come out as rows, one per cell and then a row of zeros.
+"""
+
+from typing import cast
+
+import numpy as np
+import onnx_ir as ir
+
+from yolo_edge.graph.editing import add_constant, add_node, array_of, name_of, redirect, tidy
+from yolo_edge.graph.sparse_branches import with_zero_row
+
+_TO_LAST, _TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
+
+
+def with_host_edges(planar: ir.Model) -> ir.Model:
+    model = planar.clone()
+    graph = model.graph
+
+    images = graph.inputs[0]
+    if dequantise := _pixel_dequantiser(images):
+        # OpenVINO reads the frame in place only if DequantizeLinear comes before the transpose.
+        dequantise.replace_input_with(0, images)
+        floats = dequantise.outputs[0]
+        uses = tuple(floats.uses())
+    else:
+        uses = tuple(images.uses())
+        floats = add_node(graph, "Cast", [images], "images_float", to=images.dtype)
+    redirect(uses, add_node(graph, "Transpose", [floats], "images_planar", perm=_TO_FIRST))
+    images.type, images.shape = ir.TensorType(ir.DataType.UINT8), _channels_last(images)
+
+    for index, output in enumerate(list(graph.outputs)):
+        name = name_of(output)
+        output.name = f"{name}_planar"
+        floats = output
+        if output.dtype != ir.DataType.FLOAT:
+            floats = add_node(graph, "Cast", [output], f"{name}_float", to=ir.DataType.FLOAT)
+        last = add_node(graph, "Transpose", [floats], f"{name}/transpose", perm=_TO_LAST)
+        last.name = name
+        last.type, last.shape = ir.TensorType(ir.DataType.FLOAT), _channels_last(output)
+        graph.outputs[index] = _as_rows(graph, last) if name.startswith("features") else last
+    return tidy(model)
+
+
+def _pixel_dequantiser(images: ir.Value) -> ir.Node | None:
+    """The second node of a pair on the input whose codes are the pixels themselves."""
+    reader = images.consumers()[0]
+    if reader.op_type != "QuantizeLinear":
+        return None
+    scale, zero_point = map(array_of, reader.inputs[1:])
+    is_pixels = scale == 1 and zero_point == 0 and zero_point.dtype == np.uint8
+    return reader.successors()[0] if is_pixels else None
+
+
+def _as_rows(graph: ir.Graph, features: ir.Value) -> ir.Value:
+    width = _channel_count(features)
+    name = name_of(features)
+    features.name = f"{name}_map"
+    flat = add_constant(graph, f"{name}/shape", np.array([-1, width], np.int64))
+    rows = add_node(graph, "Reshape", [features, flat], f"{name}_rows")
+    rows = with_zero_row(graph, rows, width, name)
+    rows.type, rows.shape = features.type, ir.Shape([f"{name}_cells", width])
+    return rows
+
+
+def _channel_count(features: ir.Value) -> int:
+    assert features.shape is not None
+    return cast(int, features.shape[3])
+
+
+def _channels_last(value: ir.Value) -> ir.Shape:
+    assert value.shape is not None
+    return ir.Shape([value.shape[axis] for axis in _TO_LAST])

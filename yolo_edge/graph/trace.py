@@ -1,0 +1,59 @@
+"""Trace the reference model to ONNX and simplify it.
+
+The result takes planar BGR in 0..255 and has free batch, height and width. Every other graph in a
+bundle is a rewrite of this one.
+"""
+
+import copy
+import io
+import warnings
+
+import onnx
+import onnx_ir as ir
+import onnxsim
+import torch
+from onnx_ir.passes import common as passes
+from torch import nn
+
+from yolo_edge.errors import CheckFailedError
+from yolo_edge.model.network import Network
+
+OPSET = 17  # the newest that TensorRT 8.5 parses
+INPUT = "images"
+
+
+def trace(network: Network) -> ir.Model:
+    outputs = network.head.output_names
+    free_axes = {INPUT: {0: "batch", 2: "height", 3: "width"}}
+    for index, name in enumerate(outputs):
+        free_axes[name] = {0: "batch", 2: f"rows_{index // 2}", 3: f"columns_{index // 2}"}
+    side = 2 * network.head.alignment
+    traced = io.BytesIO()
+    with warnings.catch_warnings():
+        # The TorchScript exporter is deprecated, but its successor starts at opset 18.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            _taking_raw_pixels(network),
+            (torch.zeros(1, 3, side, side),),
+            traced,  # type: ignore[arg-type]
+            input_names=[INPUT],
+            output_names=outputs,
+            dynamic_axes=free_axes,
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    simplified, valid = onnxsim.simplify(onnx.load_from_string(traced.getvalue()))
+    if not valid:
+        raise CheckFailedError("onnxsim could not validate the simplified graph.")
+    model = ir.from_proto(simplified)
+    passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+    passes.ClearMetadataAndDocStringPass()(model)
+    return model
+
+
+def _taking_raw_pixels(network: Network) -> Network:
+    """Fold the channel swap and the division by 255 into the first convolution: both are exact."""
+    folded = copy.deepcopy(network)
+    stem = next(module for module in folded.modules() if isinstance(module, nn.Conv2d))
+    stem.weight = nn.Parameter(stem.weight.detach().flip(1) / 255)
+    return folded

@@ -1,0 +1,1 @@
+"""The pipeline around a `Session`: letterbox, decode and NMS on the CPU."""

@@ -1,0 +1,1 @@
+"""The PyTorch reference model and the readers of other tools' checkpoints."""
