@@ -7,10 +7,10 @@ convolution, is quantised while its branch is not.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 import onnx_ir as ir
 
+from yolo_edge.bundle import Target
 from yolo_edge.graph.editing import array_of, name_of
 from yolo_edge.graph.sparse_branches import find_branches
 from yolo_edge.graph.trace import INPUT
@@ -33,25 +33,25 @@ class Group:
 
 @dataclass(frozen=True)
 class Plan:
-    target: Literal["host", "tensorrt"]
+    target: Target
     groups: tuple[Group, ...]
 
     @property
     def signed(self) -> bool:
         """TensorRT is symmetric. OpenVINO takes a zero point, which gives SiLU twice the levels."""
-        return self.target == "tensorrt"
+        return self.target != "host"
 
     def tensors(self, group: Group) -> tuple[str, ...]:
         """OpenVINO carries a scale through copies by itself, and would requantise at each pair."""
-        return group.sources + group.copies if self.target == "tensorrt" else group.sources
+        return group.sources + group.copies if self.target != "host" else group.sources
 
     def without(self, groups: Iterable[Group]) -> "Plan":
         dropped = set(groups)
         return Plan(self.target, tuple(group for group in self.groups if group not in dropped))
 
 
-def plan_for(planar: ir.Model, target: Literal["host", "tensorrt"], sparse: bool = True) -> Plan:
-    if target == "tensorrt":
+def plan_for(planar: ir.Model, target: Target, sparse: bool = True) -> Plan:
+    if target != "host":
         plan, early = Plan(target, scale_groups(planar)), _narrow_start(planar)
         return plan.without(group for group in plan.groups if early & set(group.convolutions))
     # Branches that run at a few cells cost too little to be worth their rounding.

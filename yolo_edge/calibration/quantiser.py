@@ -58,15 +58,18 @@ class Quantiser:
                 fitted.weights[name] = self._weights(name, adaptive, largest)
         return fitted
 
-    def fit_implicit(self, method: str = DEFAULT_METHOD) -> Quantisation:
-        """What TensorRT makes of a calibration cache: a scale on every tensor, plain rounding."""
-        fitted = self.fit(Plan("tensorrt", scale_groups(self.planar)), method, adaptive=False)
-        outputs = set(self.planar.graph.outputs)
+    def fit_implicit(self, plan: Plan, method: str = DEFAULT_METHOD) -> Quantisation:
+        """What a DLA makes of a calibration cache: plain rounding, and INT8 inside SiLU as well.
+
+        Layers whose tensors have no scale run in FP16.
+        """
+        fitted = self.fit(plan, method, adaptive=False)
+        shared = {name for group in scale_groups(self.planar) for name in group.sources}
         for node in self.planar.graph:
-            name = name_of(node.outputs[0])
-            if not (
-                name in fitted.grids or node.op_type in COPYING_OPS or node.outputs[0] in outputs
-            ):
+            output, name = node.outputs[0], name_of(node.outputs[0])
+            if name in shared or node.op_type in COPYING_OPS or output.is_graph_output():
+                continue
+            if node.inputs[0] and name_of(node.inputs[0]) in fitted.grids:
                 fitted.grids[name] = self._grid((name,), method, True)
         return fitted
 

@@ -47,11 +47,20 @@ class Int8Graphs:
         self.writer.add(graph, "tensorrt", "int8", "fp16", replace(outcome, verdict=strong))
 
     def add_dla(self) -> None:
-        """Simulated, as TensorRT will quantise it. Left out of the bundle if it misses the budget."""
-        quantisation = self.quantiser.fit_implicit(self.method)
-        simulated = for_tensorrt(with_qdq(self.quantiser.planar, quantisation))
-        outcome = Outcome(quantisation, self._verdict(simulated, "INT8 for a DLA"))
-        self.writer.add_calibration_cache(calibration_cache_text(quantisation), simulated, outcome)
+        """Checked on a simulation of what TensorRT will make of the scales."""
+        planar = self.quantiser.planar
+
+        def simulated(quantisation: Quantisation) -> Finished:
+            return for_tensorrt(with_qdq(planar, quantisation))
+
+        outcome = meet_budget(
+            self.quantiser,
+            plan_for(planar, "dla"),
+            partial(self.quantiser.fit_implicit, method=self.method),
+            lambda quantisation: self._verdict(simulated(quantisation), "INT8 for dla"),
+        )
+        text = calibration_cache_text(outcome.quantisation)
+        self.writer.add_calibration_cache(text, simulated(outcome.quantisation), outcome)
 
     def _search(
         self, plan: Plan, *forms: Callable[[Quantisation], Finished]

@@ -1,0 +1,60 @@
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from support import FIXTURES, ROOT, succeeded, yolo_edge
+
+os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """A GPU host has no PyTorch, so `-m gpu` must not even import the other tests."""
+    if config.option.markexpr == "gpu" and collection_path.name.startswith("test_"):
+        return collection_path.parent.name != "gpu" or None
+    return None
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_folder(tmp_path_factory):
+    """Empty, unless YOLO_EDGE_TEST_CACHE names one to keep: TensorRT builds take minutes."""
+    folder = os.environ.get("YOLO_EDGE_TEST_CACHE") or tmp_path_factory.mktemp("cache")
+    os.environ["YOLO_EDGE_CACHE"] = str(folder)
+    os.environ["YOLO_CONFIG_DIR"] = str(tmp_path_factory.mktemp("peer settings"))
+    return Path(folder)
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("YOLO_EDGE_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Real weights and labelled images. Their licences keep them out of the repository."""
+    folder = Path(os.environ.get("YOLO_EDGE_TEST_DATA") or ROOT.parent / "shared" / "data")
+    if not (folder / "weights" / "yolov8n.pt").is_file():
+        reason = f"no test data in {folder}: set YOLO_EDGE_TEST_DATA"
+        (pytest.fail if os.environ.get("YOLO_EDGE_REQUIRE_TEST_DATA") else pytest.skip)(reason)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_bundle():
+    """Written by the first release, from tests/tiny.py. Never replace it: it must always open."""
+    return FIXTURES / "format-1"
+
+
+@pytest.fixture(scope="session")
+def real_bundle(data, tmp_path_factory):
+    """YOLOv8n, exported as the README does it. YOLO_EDGE_TEST_BUNDLE names one made elsewhere."""
+    if path := os.environ.get("YOLO_EDGE_TEST_BUNDLE"):
+        return Path(path)
+    if not find_spec("torch"):
+        pytest.skip("no torch: set YOLO_EDGE_TEST_BUNDLE to yolov8n, calibrated on coco128")
+    path = tmp_path_factory.mktemp("real") / "n.bundle"
+    weights, frames = data / "weights" / "yolov8n.pt", data / "coco128" / "images"
+    succeeded(yolo_edge("export", weights, "-o", path, "--calib", frames))
+    return path
