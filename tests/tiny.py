@@ -14,24 +14,28 @@ NAMES = ("cone", "sign", "[b]ünï</b>")
 IMGSZ = 128
 
 
-def tiny_checkpoint():
+def tiny_checkpoint(one_level=False):
+    """Every kind of block or, for the fewest layer shapes, only a stem and a head."""
     torch.manual_seed(0)
 
     def branches(outputs, depth):
         return [
             nn.Sequential(*(Conv.new(32, 32, 3) for _ in range(depth)), nn.Conv2d(32, outputs, 1))
-            for _ in range(2)
+            for _ in range(1 if one_level else 2)
         ]
 
+    stem, head = Conv.new(3, 32, 3, stride=8), DecoupledHead(branches(3, 0), branches(64, 2))
     layers = [
-        Layer(Conv.new(3, 32, 5, stride=8)),
+        Layer(stem),
         Layer(C2f.new(32, 32, 1, shortcut=True)),
         Layer(nn.MaxPool2d(3, 2, 1)),
         Layer(nn.Upsample(scale_factor=2)),
         Layer(Concat(), (-1, 1)),
         Layer(Conv.new(64, 32)),
-        Layer(DecoupledHead(branches(len(NAMES), 0), branches(64, 2)), (5, 2)),
+        Layer(head, (5, 2)),
     ]
+    if one_level:
+        layers = [Layer(stem), Layer(head)]
     network = Network(layers, NAMES)
     _settle(network)
     return Checkpoint(network, Source("tiny", "0" * 64, "Apache-2.0"))
@@ -56,10 +60,10 @@ def _settle(network):
         branch[-1].bias -= torch.arange(16.0).repeat(4) * 0.7
 
 
-def export_tiny(output, **options):
+def export_tiny(output, one_level=False, **options):
     from unittest import mock
 
     from yolo_edge import exporter
 
-    with mock.patch.object(exporter, "load_checkpoint", lambda _: tiny_checkpoint()):
+    with mock.patch.object(exporter, "load_checkpoint", lambda _: tiny_checkpoint(one_level)):
         return exporter.export("tiny", output, **{"imgsz": IMGSZ, **options})

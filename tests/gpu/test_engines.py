@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from support import assert_same, frames_of, python, succeeded, yolo_edge
-from yolo_edge import Detector, YoloEdgeError
+from yolo_edge import Detector, YoloEdgeError, cache
 from yolo_edge.agreement import agreement, collecting
+from yolo_edge.backends import tensorrt
 from yolo_edge.backends.self_test import run_self_test
 from yolo_edge.bundle import Bundle
 from yolo_edge.cuda import kernels, nvcc
@@ -20,20 +21,20 @@ pytestmark = pytest.mark.gpu
 
 LOW = collecting().conf
 BUILDS = {
-    "fp32": ["--precision", "fp32", "--frame", "640x480", "--nms-after-engine"],
-    "fp16": ["--precision", "fp16"],
-    "fp16 batch": ["--precision", "fp16", "--imgsz", "96x64", "--batch", "3"],
-    "int8": ["--precision", "int8"],
+    "fp16": ["--precision", "fp16", "--batch", "3"],
+    "int8": ["--precision", "int8", "--batch", "3"],
+    "fp32": ["--precision", "fp32", "--batch", "3", "--nms-after-engine"],
+    "fp32 wide": ["--precision", "fp32", "--frame", "640x480", "--imgsz", "64"],
 }
 
 
 @pytest.fixture(scope="module")
 def built(tiny_bundle):
-    def build(options):
-        return succeeded(yolo_edge("compile", tiny_bundle, "--backend", "tensorrt", *options))
-
-    with ThreadPoolExecutor(len(BUILDS)) as pool:
-        return dict(zip(BUILDS, pool.map(build, BUILDS.values()), strict=True))
+    """One at a time: builds that share a GPU slow each other down many times over."""
+    return {
+        name: succeeded(yolo_edge("compile", tiny_bundle, "--backend", "tensorrt", *options))
+        for name, options in BUILDS.items()
+    }
 
 
 @pytest.fixture
@@ -48,9 +49,9 @@ def frames(tiny_bundle):
 
 
 def test_nms_is_inside_the_engine_wherever_the_headers_are(built):
-    import tensorrt
+    from tensorrt import __version__
 
-    where = "inside" if nvcc.find_headers(tensorrt.__version__) else "after"
+    where = "inside" if nvcc.find_headers(__version__) else "after"
     assert f"NMS {where} the engine" in built["fp16"]
     assert "NMS after the engine" in built["fp32"]
 
@@ -68,9 +69,10 @@ def test_precisions_agree(built, tiny_bundle, frames):
     assert agreement(zip(expected, found, strict=True)) > 0.75
 
 
-def test_a_batch_equals_its_frames_one_by_one(built, tiny_bundle, frames):
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_a_batch_equals_its_frames_one_by_one(built, tiny_bundle, frames, precision):
     mixed = [cv2.resize(frame, (200 + 90 * n, 500 - 40 * n)) for n, frame in enumerate(frames)]
-    with Detector(tiny_bundle, "tensorrt", "fp16", imgsz=(64, 96)) as detector:
+    with Detector(tiny_bundle, "tensorrt", precision) as detector:
         together = detector.batch(mixed, conf=0.01)
         assert_same(together, [detector(frame, conf=0.01) for frame in mixed])
         assert detector.batch([]) == []
@@ -128,15 +130,15 @@ def test_closing_returns_the_memory(built, tiny_bundle, frames, gpu):
         with gpu:
             return driver().mem_get_info()[0]
 
-    assert free_after(2) - free_after(20) < 100 << 20
+    assert free_after(2) - free_after(8) < 64 << 20
 
 
 def test_a_missing_engine_names_the_command_that_builds_it(built, tiny_bundle):
     with pytest.raises(YoloEdgeError, match=r"yolo-edge compile .* --precision fp16 --imgsz 256"):
         Detector(tiny_bundle, "tensorrt", "fp16", imgsz=256)
     portrait = np.zeros((640, 480, 3), np.uint8)
-    with Detector(tiny_bundle, "tensorrt", "fp32") as landscape:
-        with pytest.raises(YoloEdgeError, match=r"--precision fp32 --frame 480x640"):
+    with Detector(tiny_bundle, "tensorrt", "fp32", imgsz=64) as landscape:
+        with pytest.raises(YoloEdgeError, match=r"--precision fp32 --imgsz 64 --frame 480x640"):
             landscape(portrait)
 
 
@@ -164,7 +166,7 @@ def test_a_copied_plan_loads_with_only_tensorrt_and_the_plugin(built, tiny_bundl
         engine = runtime.deserialize_cuda_engine(open("model.engine", "rb").read())
         print(engine.get_tensor_shape("images"))
     """
-    assert "(1, 3, 128, 128)" in succeeded(python("-c", script, cwd=tmp_path))
+    assert "(3, 3, 128, 128)" in succeeded(python("-c", script, cwd=tmp_path))
 
 
 def test_the_calibration_cache_builds_a_faithful_int8_engine(tiny_bundle, gpu, tmp_path):
@@ -177,13 +179,11 @@ def test_the_calibration_cache_builds_a_faithful_int8_engine(tiny_bundle, gpu, t
     bundle, shape = Bundle.open(tiny_bundle), (128, 128)
     graph, plan = bundle.graph("dla", "int8"), tmp_path / "plan"
     onnx, scales = map(bundle.verified, graph.files)
-    recipe = builder.Recipe(onnx, bundle.head, "int8", shape, 1, False, calibration_cache=scales)
+    recipe = builder.Recipe(onnx, bundle.head, "int8", shape, 3, False, calibration_cache=scales)
     library = nvcc.library(architectures())
     kernels.load(library)
-    from yolo_edge import cache
-
     with gpu:
-        timings = cache.root() / "timing" / "implicit"
+        timings = cache.root() / "timing" / cache.digest_of({"on": tensorrt.describe(None)})
         plan.write_bytes(builder.build_plan(recipe, timings, None, lambda *_: None))
     pipeline = CudaPipeline(None, [(plan, library)], bundle.head, shape, "")
     assert run_self_test(pipeline, shape, bundle, graph, "int8", "implicit INT8") > 0.7

@@ -61,14 +61,14 @@ def compile(
         return {"executes": executes, "agreement": score, **counts}
 
     key = _toolchain(options) | {"shape": shape, "batch": build.batch, "nms_in_engine": in_engine}
-    entry = cache.obtain(_shelf(bundle, graph, options), key, make)
+    entry = cache.obtain(_shelf(bundle, precision, options), key, make)
     return Compiled(entry, (entry.folder / _PLAN, library))
 
 
 def load(bundle: Bundle, precision: Precision, options: Options) -> Loaded:
     imgsz, toolchain = options.imgsz, _toolchain(options)
     remedy = f"Run `{_compile_command(bundle, precision, options)}`."
-    entries = cache.entries(_shelf(bundle, _graph(bundle, precision, options), options))
+    entries = cache.entries(_shelf(bundle, precision, options))
     sized = [entry for entry in entries if _serves(entry, imgsz)]
     usable = [entry for entry in sized if toolchain.items() <= entry.key.items()]
     if not sized:
@@ -104,8 +104,8 @@ def _graph(bundle: Bundle, precision: Precision, options: Options) -> Graph:
 
     if precision == "fp32" and dla_core(options.device) is not None:
         raise UnavailableError("A DLA computes only in FP16 and INT8.")
-    if precision != "int8":
-        return bundle.graph("tensorrt", precision)
+    if precision != "int8":  # before 11, a flag makes FP16 of the FP32 graph
+        return bundle.graph("tensorrt", precision if STRONGLY_TYPED else "fp32")
     if dla_core(options.device) is not None and not STRONGLY_TYPED:
         return bundle.graph("dla", "int8")  # before 11, a DLA takes no Q/DQ
     return bundle.graph("tensorrt", "int8", float_type="fp16" if STRONGLY_TYPED else "fp32")
@@ -116,9 +116,11 @@ def _serves(entry: cache.Entry, imgsz: InputSize) -> bool:
     return shape == imgsz if isinstance(imgsz, tuple) else bool(max(shape) == imgsz)
 
 
-def _shelf(bundle: Bundle, graph: Graph, options: Options) -> str:
+def _shelf(bundle: Bundle, precision: Precision, options: Options) -> str:
+    """Holds the engines of one graph and precision, whatever their shapes and toolchains."""
+    graph = bundle.hashes_of(_graph(bundle, precision, options))
     on_dla = dla_core(options.device) is not None  # an engine runs on any of the cores
-    return "tensorrt/" + cache.digest_of({"graph": bundle.hashes_of(graph), "dla": on_dla})
+    return "tensorrt/" + cache.digest_of({"graph": graph, "precision": precision, "dla": on_dla})
 
 
 def _toolchain(options: Options) -> cache.Key:

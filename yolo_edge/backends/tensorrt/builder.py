@@ -8,6 +8,7 @@ import tensorrt as trt
 
 from yolo_edge.backends.tensorrt.dla import cache_reader, use_dla
 from yolo_edge.backends.tensorrt.monitor import watch
+from yolo_edge.backends.tensorrt.pinning import pinned
 from yolo_edge.backends.tensorrt.timing_cache import attach_timing_cache, save_timing_cache
 from yolo_edge.bundle import Precision
 from yolo_edge.cuda.tensorrt_log import LOGGER, failure
@@ -42,10 +43,11 @@ def build_plan(recipe: Recipe, timings: Path, seed: Path | None, progress: Progr
     flags = 1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH) if BEFORE_10 else 0
     network = builder.create_network(flags)
     parser = trt.OnnxParser(network, LOGGER)  # owns the weights until the build ends
-    if not parser.parse(recipe.graph.read_bytes()):
+    if not parser.parse(pinned(recipe.graph.read_bytes(), recipe.batch, recipe.shape)):
         LOGGER.errors.extend(parser.get_error(index).desc() for index in range(parser.num_errors))
         raise failure(f"parse {recipe.graph}")
-    network.get_input(0).shape = trt.Dims([recipe.batch, 3, *recipe.shape])
+    if recipe.precision != "fp32" and not STRONGLY_TYPED:
+        network.get_input(0).dtype = trt.DataType.HALF  # exact for pixels, and half the traffic
     if recipe.nms_in_engine:
         _append_nms(network, recipe.head)
 
