@@ -18,7 +18,11 @@ from yolo_edge.geometry import InputSize
 Detect = Callable[[Image], Sized]
 Contender = Callable[[], Detect]  # called once, in the contender's process
 
-PEER_ENVIRONMENT = {"OPENVINO_TELEMETRY_OPTOUT": "1", "YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false"}
+PEER_ENVIRONMENT = {
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
+    "YOLO_OFFLINE": "1",
+    "YOLO_AUTOINSTALL": "false",
+}
 _SETTLE_SECONDS = 0.05  # for the last contender's threads to stop spinning
 
 _detect: Detect
@@ -39,10 +43,12 @@ def ours(bundle: Path, backend: str, precision: str, imgsz: InputSize | None) ->
 def camera_frames(folder: Path, size: tuple[int, int], count: int = 25) -> list[Image]:
     """The last pictures of a folder, stretched to (width, height)."""
     paths = find_images(folder)[-count:]
-    return [np.asarray(cv2.resize(read_image(path), size), np.uint8) for path in paths]
+    return [cv2.resize(read_image(path), size) for path in paths]
 
 
-def race(contenders: Mapping[str, Contender], frames: Sequence[Image], rounds: int) -> dict[str, Timing]:
+def race(
+    contenders: Mapping[str, Contender], frames: Sequence[Image], rounds: int
+) -> dict[str, Timing]:
     os.environ.update(PEER_ENVIRONMENT)
     spawn = multiprocessing.get_context("spawn")
     workers = {

@@ -19,7 +19,9 @@ def ultralytics(model: Path) -> Detect:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bundle", type=Path, help="ours, exported with --calib")
-    parser.add_argument("peer", type=Path, help="the folder from `yolo export format=openvino int8`")
+    parser.add_argument(
+        "peer", type=Path, help="the folder from `yolo export format=openvino int8`"
+    )
     parser.add_argument("images", type=Path, help="a folder of pictures")
     parser.add_argument("--frame", type=int, nargs=2, default=(1280, 720), metavar=("W", "H"))
     parser.add_argument("--rounds", type=int, default=12)

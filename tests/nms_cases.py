@@ -92,7 +92,9 @@ CASES = {
 def brute_force(case):
     """The specification, in plain Python floats."""
     wanted, candidates = case.thresholds, []
-    for scores, boxes, stride in zip(case.maps[::2], case.maps[1::2], case.head.strides, strict=True):
+    for scores, boxes, stride in zip(
+        case.maps[::2], case.maps[1::2], case.head.strides, strict=True
+    ):
         for row, column in np.ndindex(scores.shape[1:3]):
             logits = scores[0, row, column].tolist()
             class_id = logits.index(max(logits))

@@ -78,7 +78,9 @@ def test_nms_arithmetic_equals_the_hosts_bit_for_bit(on_host, name, dtype, chann
 
 
 @pytest.mark.parametrize("rgb", [False, True])
-@pytest.mark.parametrize("size", [(720, 1280), (1080, 1920), (375, 500), (97, 31), (1, 1), (20, 8000)])
+@pytest.mark.parametrize(
+    "size", [(720, 1280), (1080, 1920), (375, 500), (97, 31), (1, 1), (20, 8000)]
+)
 def test_letterbox_arithmetic_matches_opencv(on_host, size, rgb):
     frame = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
     source = np.ascontiguousarray(frame[..., ::-1]) if rgb else frame

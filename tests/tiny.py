@@ -65,5 +65,5 @@ def export_tiny(output, one_level=False, **options):
 
     from yolo_edge import exporter
 
-    with mock.patch.object(exporter, "load_checkpoint", lambda _: tiny_checkpoint(one_level)):
+    with mock.patch.object(exporter, "load_checkpoint", return_value=tiny_checkpoint(one_level)):
         return exporter.export("tiny", output, **{"imgsz": IMGSZ, **options})

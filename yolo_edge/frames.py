@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from yolo_edge.errors import YoloEdgeError
 
-Image = NDArray[np.uint8]  # (height, width, 3), BGR
+Image = NDArray[Any]  # uint8 (height, width, 3), BGR. OpenCV's annotations lose the element type.
 FrameLike = NDArray[np.uint8] | str | os.PathLike[str]
 
 IMAGE_SUFFIXES = frozenset(".bmp .jp2 .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split())
@@ -36,21 +36,20 @@ def as_bgr(frame: FrameLike) -> Image:
             f"The frame's type is {frame.dtype}, whose range is ambiguous. "
             "Convert it to uint8, from 0 to 255."
         )
-    channels = {2: 1, 3: frame.shape[-1]}.get(frame.ndim) if frame.size > 0 and frame.ndim else None
-    if channels not in (1, 3, 4):
+    channels = frame.shape[2] if frame.ndim == 3 else 1
+    if frame.ndim not in (2, 3) or frame.size == 0 or channels not in (1, 3, 4):
         raise YoloEdgeError(
             f"The frame's shape is {frame.shape}; expected (height, width) or "
             "(height, width, channels) with 1, 3 or 4 channels last, and at least one pixel."
         )
-    converted: Any = frame if channels == 3 else cv2.cvtColor(frame, _TO_BGR[channels])
-    return converted  # type: ignore[no-any-return]
+    return frame if channels == 3 else cv2.cvtColor(frame, _TO_BGR[channels])
 
 
 def read_image(path: Path) -> Image:
     """Decode a file, turned upright by its EXIF orientation."""
     try:
         encoded = np.fromfile(path, np.uint8)
-        image: Any = cv2.imdecode(encoded, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        image = cv2.imdecode(encoded, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     except OSError as error:
         raise YoloEdgeError(f"Cannot read {path}: {error.strerror}.") from error
     except cv2.error:
@@ -66,7 +65,7 @@ def read_image(path: Path) -> Image:
             f"{path} holds {image.dtype} pixels up to {image.max()}, so its range is ambiguous. "
             "Scale it to 8 bits."
         )
-    return image  # type: ignore[no-any-return]
+    return image
 
 
 def find_images(folder: Path) -> list[Path]:

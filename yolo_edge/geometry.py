@@ -68,10 +68,11 @@ class Placement:
 
     def to_source(self, rows: Rows) -> Rows:
         """New rows, with boxes in source pixels and clipped to the frame."""
-        moved = rows - self._origin
+        moved: Rows = rows - self._origin
         moved *= self._zoom
         np.maximum(moved, 0, out=moved)
-        return np.minimum(moved, self._limit, out=moved)
+        np.minimum(moved, self._limit, out=moved)
+        return moved
 
 
 place = lru_cache(maxsize=256)(Placement)

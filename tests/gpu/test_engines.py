@@ -88,7 +88,9 @@ def test_thresholds_belong_to_the_call(detector, frames):
     signs = detector(frame, conf=0.001, iou=1, classes="sign", max_det=10**6)
     assert_same([signs], [everything[everything.class_ids == 1]])
     by_class = detector(frame, conf=0.001, iou=0.2)
-    assert len(detector(frame, conf=0.001, iou=0.2, agnostic=True)) < len(by_class) < len(everything)
+    assert (
+        len(detector(frame, conf=0.001, iou=0.2, agnostic=True)) < len(by_class) < len(everything)
+    )
 
 
 def test_changing_sizes_and_strided_arrays_give_the_same_answers(detector, frames):
@@ -137,9 +139,9 @@ def test_a_missing_engine_names_the_command_that_builds_it(built, tiny_bundle):
     with pytest.raises(YoloEdgeError, match=r"yolo-edge compile .* --precision fp16 --imgsz 256"):
         Detector(tiny_bundle, "tensorrt", "fp16", imgsz=256)
     portrait = np.zeros((640, 480, 3), np.uint8)
-    with Detector(tiny_bundle, "tensorrt", "fp32", imgsz=64) as landscape:
-        with pytest.raises(YoloEdgeError, match=r"--precision fp32 --imgsz 64 --frame 480x640"):
-            landscape(portrait)
+    landscape = Detector(tiny_bundle, "tensorrt", "fp32", imgsz=64)
+    with landscape, pytest.raises(YoloEdgeError, match=r"fp32 --imgsz 64 --frame 480x640"):
+        landscape(portrait)
 
 
 def test_foreign_and_damaged_engines_never_run(built, tiny_bundle, cache_folder, empty_cache):

@@ -29,7 +29,9 @@ def nms(library, case, dtype=np.float16, channels_last=True):
     upload, wanted = driver().to_device, case.thresholds
     batch, cells = len(case.maps[0]), case.head.cell_count(case.shape)
     maps = [upload(values) for values in case.laid_out(dtype, channels_last)]
-    heads = kernels.heads_at(list(map(int, maps)), case.head, case.shape, batch, dtype == np.float16)
+    heads = kernels.heads_at(
+        list(map(int, maps)), case.head, case.shape, batch, dtype == np.float16
+    )
     heads.channels_last = channels_last
     mask = [wanted.classes is None or n in wanted.classes for n in range(len(case.head.names))]
     counts, rows = poisoned(4 * batch), poisoned(4 * batch * cells * 6)

@@ -1,7 +1,5 @@
 """Check a compiled artefact against the reference model's answers, which the bundle carries."""
 
-from collections.abc import Sequence
-
 import msgspec
 import numpy as np
 
@@ -28,7 +26,10 @@ class Answers(msgspec.Struct, frozen=True):
 
 
 def stored_answers(bundle: Bundle) -> list[Answers]:
-    """The first is at the bundle's largest shape, where export scored each graph."""
+    """The first is at the bundle's largest shape, where export scored each graph.
+
+    The last is the smallest possible, so that any input holds one of them.
+    """
     path = bundle.verified(bundle.manifest.self_test.answers)
     return msgspec.json.decode(path.read_bytes(), type=list[Answers])
 
@@ -43,7 +44,8 @@ def run_self_test(
 ) -> float:
     """Return the agreement of a pipeline whose input is `shape`, or raise if it is too low."""
     test, names = bundle.manifest.self_test, bundle.head.names
-    answers = min(stored_answers(bundle), key=lambda stored: _distance(stored.shape, shape))
+    fitting = (stored for stored in stored_answers(bundle) if _fits(stored.shape, shape))
+    answers = max(fitting, key=lambda stored: stored.shape[0] * stored.shape[1])
     frames = [read_image(bundle.verified(name)) for name in test.frames]
     rows = [np.array(stored, np.float32).reshape(-1, 6) for stored in answers.rows]
     expected = [Detections.from_rows(frame_rows, names, {}) for frame_rows in rows]
@@ -53,9 +55,7 @@ def run_self_test(
         found = pipeline(frames, collecting(test.conf))
     else:
         floor = min(floor, FLOOR_AT_OTHER_SHAPES)
-        canvases = [_on_canvas(frame, answers.shape, shape) for frame in frames]
-        found = pipeline(canvases, collecting(test.conf))
-        found, expected = _in_common(frames, answers.shape, shape, found, expected)
+        found = [_padded_run(pipeline, f, answers.shape, shape, test.conf) for f in frames]
 
     score = agreement(zip(expected, found, strict=True), test.conf)
     if not score >= floor:
@@ -66,31 +66,16 @@ def run_self_test(
     return score
 
 
-def _distance(stored: Shape, wanted: Shape) -> int:
-    # Cropping loses objects, while padding only changes their surroundings.
-    return sum(2 * max(s - w, 0) + max(w - s, 0) for s, w in zip(stored, wanted, strict=True))
+def _fits(stored: Shape, shape: Shape) -> bool:
+    return stored[0] <= shape[0] and stored[1] <= shape[1]
 
 
-def _on_canvas(frame: Image, stored: Shape, shape: Shape) -> Image:
-    """The reference's input, pixel for pixel, cropped or padded at the right and the bottom."""
+def _padded_run(
+    pipeline: Pipeline, frame: Image, stored: Shape, shape: Shape, conf: float
+) -> Detections:
+    """Run the reference's input, pixel for pixel, in the corner of a larger one."""
     canvas = np.full((*shape, 3), PADDING, np.uint8)
-    canvas[: stored[0], : stored[1]] = letterboxed(frame, stored)[: shape[0], : shape[1]]
-    return canvas
-
-
-def _in_common(
-    frames: Sequence[Image],
-    stored: Shape,
-    shape: Shape,
-    found: Sequence[Detections],
-    expected: Sequence[Detections],
-) -> tuple[list[Detections], list[Detections]]:
-    """Both sides in source pixels, without the expected objects that the crop cut through."""
-    moved, visible = [], []
-    for frame, on_canvas, wanted in zip(frames, found, expected, strict=True):
-        placement = place(frame.shape[:2], stored)
-        rows = placement.to_source(on_canvas.to_rows())
-        corner = placement.to_source(np.array([[0, 0, shape[1], shape[0], 0, 0]], np.float32))
-        moved.append(Detections.from_rows(rows, wanted.names, {}))
-        visible.append(wanted[(wanted.boxes[:, 2:] <= corner[:, 2:4]).all(1)])
-    return moved, visible
+    canvas[: stored[0], : stored[1]] = letterboxed(frame, stored)
+    [found] = pipeline([canvas], collecting(conf))
+    rows = place(frame.shape[:2], stored).to_source(found.to_rows())
+    return Detections.from_rows(rows, found.names, {})

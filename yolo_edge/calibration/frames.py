@@ -51,7 +51,7 @@ def select_frames(source: FrameSource, imgsz: InputSize, progress: Progress) -> 
         small = (
             cv2.resize(frame, (spot.width, spot.height)) if spot.width < frame.shape[1] else frame
         )
-        thumbnail = cv2.resize(small, _THUMBNAIL, interpolation=cv2.INTER_AREA)
+        thumbnail = cv2.resize(frame, _THUMBNAIL, interpolation=cv2.INTER_AREA)
         if np.ptp(thumbnail, axis=(0, 1)).max() <= _BLANK_RANGE:
             blank += 1
         else:

@@ -53,6 +53,8 @@ class Plan:
 def plan_for(planar: ir.Model, target: Target, sparse: bool = True) -> Plan:
     if target != "host":
         plan, early = Plan(target, scale_groups(planar)), _narrow_start(planar)
+        if target == "dla" and len(early) == 1:
+            return plan  # with scales on its output alone, TensorRT finds no kernel for the stem
         return plan.without(group for group in plan.groups if early & set(group.convolutions))
     # Branches that run at a few cells cost too little to be worth their rounding.
     branches = (find_branches(planar) if sparse else None) or []
@@ -64,8 +66,8 @@ def scale_groups(planar: ir.Model, skipped: frozenset[ir.Node] = frozenset()) ->
     sharing: dict[ir.Value, frozenset[ir.Value]] = {}
     for node in planar.graph:
         if node.op_type in COPYING_OPS:
-            values = [v for v in (*node.inputs, *node.outputs) if v and not v.is_initializer()]
-            merged = frozenset(values).union(*(sharing.get(value, ()) for value in values))
+            around = [v for v in (*node.inputs, *node.outputs) if v and not v.is_initializer()]
+            merged = frozenset(around).union(*(sharing.get(value, ()) for value in around))
             sharing |= dict.fromkeys(merged, merged)
 
     readers: dict[frozenset[ir.Value], list[str]] = {}

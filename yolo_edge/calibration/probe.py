@@ -32,7 +32,7 @@ class Probe:
         }
         self.random = torch.Generator().manual_seed(0)
 
-    @torch.enable_grad()  # type: ignore[no-untyped-call]
+    @torch.enable_grad()
     def observe(self, frame: Image, differentiate: Collection[str]) -> Observation:
         canvas = letterboxed(frame, input_shape(frame.shape[:2], self._imgsz, self._head.alignment))
         images = torch.from_numpy(canvas)[None].permute(0, 3, 1, 2).float().requires_grad_()

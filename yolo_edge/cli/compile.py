@@ -62,9 +62,8 @@ def command(
     say(f"Compiled for {name}: {compiled.executes}, input {input_text}, batch {batch}")
     if "layers" in facts:
         where = "inside" if key["nms_in_engine"] else "after"
-        say(
-            f"{facts['layers']} layers, {facts['reformat_layers']} reformats; NMS {where} the engine"
-        )
+        counts = f"{facts['layers']} layers, {facts['reformat_layers']} reformats"
+        say(f"{counts}; NMS {where} the engine")
     say(f"Self-test passed: agreement with the reference {compiled.agreement:.3f}")
     if folder:
         folder.check([Path(file.name) for file in compiled.files])

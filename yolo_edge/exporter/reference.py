@@ -39,9 +39,7 @@ def synthetic_frames(count: int = 4) -> list[Image]:
     frames = []
     for _ in range(count):
         backdrop = random.integers(0, 256, (3, 4, 3), np.uint8)
-        frame = np.asarray(
-            cv2.resize(backdrop, (640, 480), interpolation=cv2.INTER_CUBIC), np.uint8
-        )
+        frame = cv2.resize(backdrop, (640, 480), interpolation=cv2.INTER_CUBIC)
         for index in range(24):
             centre, colour = random.integers(40, [600, 440]), random.integers(0, 256, 3).tolist()
             reach = random.integers(8, 120 - 4 * index, 2)

@@ -125,8 +125,11 @@ class BundleWriter:
         imgsz, alignment = self.reference.imgsz, self.reference.head.alignment
         height, width = largest_shape(imgsz)
         fitted = [input_shape(camera, imgsz, alignment) for camera in _CAMERAS]
-        halved = (round_up(height // 2, alignment), round_up(width // 2, alignment))
-        return list(dict.fromkeys([(height, width), *fitted, halved]))
+        side, smaller = max(height, width), []
+        while side > alignment:
+            side = min(round_up(side // 2, alignment), side - alignment)
+            smaller += [(side, side), input_shape(_CAMERAS[0], side, alignment)]
+        return list(dict.fromkeys([(height, width), *fitted, *smaller]))
 
     def _conf(self) -> float:
         wanted = _OBJECTS_PER_FRAME * len(self.frames)

@@ -21,7 +21,7 @@ def array_of(value: ir.Value | None) -> NDArray[Any]:
 
 def add_constant(graph: ir.Graph, name: str, array: NDArray[Any] | np.generic) -> ir.Value:
     tensor = ir.tensor(np.asarray(array), name=name)
-    value = ir.val(name, tensor.dtype, tensor.shape, const_value=tensor)
+    value = ir.val(name, tensor.dtype, np.shape(array), const_value=tensor)
     graph.register_initializer(value)
     return value
 

@@ -1,4 +1,4 @@
-"""Run the nodes of a planar graph in PyTorch, so that calibration can watch and differentiate it."""
+"""Run a planar graph's nodes in PyTorch, so that calibration can watch and differentiate it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -45,7 +45,7 @@ def trace(network: Network) -> ir.Model:
     simplified, valid = onnxsim.simplify(onnx.load_from_string(traced.getvalue()))
     if not valid:
         raise CheckFailedError("onnxsim could not validate the simplified graph.")
-    model = ir.from_proto(simplified)
+    model: ir.Model = ir.from_proto(simplified)
     passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     passes.ClearMetadataAndDocStringPass()(model)
     return model

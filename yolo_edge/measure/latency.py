@@ -29,7 +29,7 @@ class Percentiles:
 def self_test_frames(bundle: Bundle, size: Shape) -> list[Image]:
     """The bundle's own frames, as a camera of this size would give them."""
     frames = (read_image(bundle.verified(name)) for name in bundle.manifest.self_test.frames)
-    return [np.asarray(cv2.resize(frame, size[::-1]), np.uint8) for frame in frames]
+    return [cv2.resize(frame, size[::-1]) for frame in frames]
 
 
 def measure_latency(

@@ -46,7 +46,7 @@ def build_plan(recipe: Recipe, timings: Path, seed: Path | None, progress: Progr
     if not parser.parse(pinned(recipe.graph.read_bytes(), recipe.batch, recipe.shape)):
         LOGGER.errors.extend(parser.get_error(index).desc() for index in range(parser.num_errors))
         raise failure(f"parse {recipe.graph}")
-    if recipe.precision != "fp32" and not STRONGLY_TYPED:
+    if recipe.precision != "fp32" and not (STRONGLY_TYPED or recipe.calibration_cache):
         network.get_input(0).dtype = trt.DataType.HALF  # exact for pixels, and half the traffic
     if recipe.nms_in_engine:
         _append_nms(network, recipe.head)
@@ -58,6 +58,7 @@ def build_plan(recipe: Recipe, timings: Path, seed: Path | None, progress: Progr
         calibrator = cache_reader(recipe.calibration_cache)  # must outlive the build
         config.int8_calibrator = calibrator
     timing_cache = attach_timing_cache(config, timings, seed)
+    LOGGER.errors.clear()  # 8.5 reports errors even for a timing cache that it goes on to use
     with watch(config, f"Building TensorRT {recipe.precision}", progress):
         plan = builder.build_serialized_network(network, config)
     save_timing_cache(config, timing_cache, timings)  # worth keeping even from a failed build

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from yolo_edge.geometry import PADDING, input_shape, place
+from yolo_edge.host.letterbox import Letterbox, letterboxed
+
+
+@pytest.mark.parametrize(
+    ("frame", "imgsz", "shape"),
+    [
+        ((720, 1280), 640, (384, 640)),
+        ((1280, 720), 640, (640, 384)),
+        ((480, 640), 320, (256, 320)),
+        ((20, 8000), 640, (32, 640)),
+        ((1, 1), 640, (640, 640)),
+        ((720, 1280), (512, 416), (512, 416)),
+    ],
+)
+def test_input_shape(frame, imgsz, shape):
+    assert input_shape(frame, imgsz, 32) == shape
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_box_returns_from_the_letterbox_to_where_it_was(seed):
+    random = np.random.default_rng(seed)
+    height, width = random.integers(200, 2000, 2).tolist()
+    box = np.array([width // 5, height // 4, width // 2, height * 3 // 4])
+    frame = np.zeros((height, width, 3), np.uint8)
+    frame[box[1] : box[3], box[0] : box[2]] = 255
+    rows, columns = np.nonzero(letterboxed(frame, (384, 640))[..., 0] > 127)
+    seen = np.float32([[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1, 0.5, 7]])
+    [back] = place((height, width), (384, 640)).to_source(seen)
+    np.testing.assert_allclose(back[:4], box, atol=max(height / 384, width / 640) * 0.51)
+    assert back[4:].tolist() == [0.5, 7]
+
+
+def test_a_reused_input_keeps_nothing_of_the_last_frame():
+    letterbox = Letterbox((64, 64))
+    letterbox.fill(np.zeros((64, 64, 3), np.uint8))
+    letterbox.fill(np.full((32, 64, 3), 200, np.uint8))
+    assert letterbox.tensor[0, :, 0, 0].tolist() == [PADDING] * 16 + [200] * 32 + [PADDING] * 16

@@ -1,0 +1,84 @@
+"""The whole flow on real weights, calibrated on coco128 and scored on coco_val."""
+
+import json
+from functools import cache
+
+import cv2
+import pytest
+
+from support import assert_reproduces_ultralytics, python, succeeded, yolo_edge
+from yolo_edge import Detector
+from yolo_edge.backends.onnxruntime import pipeline_of
+from yolo_edge.bundle import Bundle
+from yolo_edge.errors import UnavailableError
+from yolo_edge.measure.evaluate import evaluate
+
+FP32_MAP = 36.82
+
+
+@cache
+def map_of(bundle, backend, precision, data):
+    with Detector(bundle, backend, precision, imgsz=(640, 640)) as detector:
+        return evaluate(detector, data / "coco_val").accuracy.map50_95
+
+
+@pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
+def test_fp32_reproduces_ultralytics(real_bundle, data, backend):
+    with Detector(real_bundle, backend, "fp32", imgsz=(640, 640)) as detector:
+        assert_reproduces_ultralytics(detector, data)
+    assert map_of(real_bundle, backend, "fp32", data) == pytest.approx(FP32_MAP, abs=0.05)
+
+
+def test_openvino_int8_keeps_its_accuracy(real_bundle, data):
+    assert map_of(real_bundle, "openvino", "int8", data) >= FP32_MAP - 0.2
+
+
+def test_openvino_fp16_keeps_its_accuracy(real_bundle, data):
+    try:
+        assert map_of(real_bundle, "openvino", "fp16", data) >= FP32_MAP - 0.3
+    except UnavailableError as error:
+        pytest.skip(str(error))
+
+
+def test_tensorrts_int8_graph_keeps_its_accuracy_on_onnx_runtime(real_bundle, data):
+    import onnx_ir
+
+    from yolo_edge.exporter.finished import for_tensorrt
+
+    bundle = Bundle.open(real_bundle)
+    graph = onnx_ir.load(bundle.verified(bundle.graph("tensorrt", "int8", "fp32").file))
+    with Detector(real_bundle, "onnxruntime", imgsz=(640, 640)) as detector:
+        detector._pipeline = pipeline_of(for_tensorrt(graph).runnable, bundle.head, (640, 640))
+        assert evaluate(detector, data / "coco_val").accuracy.map50_95 >= FP32_MAP - 0.4
+
+
+def test_int8_agrees_better_than_ultralytics_int8_does(real_bundle):
+    for graph in Bundle.open(real_bundle).manifest.graphs:
+        assert graph.agreement > (0.89 if graph.precision == "int8" else 0.99)
+
+
+@pytest.mark.parametrize("size", ["640x352", "416x416", "128x128", "1024x64", "1280x736"])
+def test_a_sound_model_passes_the_self_test_at_any_shape(real_bundle, size):
+    options = ["--backend", "openvino", "--precision", "int8", "--imgsz", size]
+    assert "Self-test passed" in succeeded(yolo_edge("compile", real_bundle, *options))
+
+
+def test_run_finds_the_objects_in_source_pixels(real_bundle, data, tmp_path):
+    name = "000000000139.jpg"
+    photo = cv2.imread(str(data / "coco_val" / "images" / name))
+    cv2.imwrite(str(tmp_path / name), cv2.resize(photo, None, fx=2, fy=2))
+    succeeded(yolo_edge("run", real_bundle, tmp_path / name, "--json", tmp_path / "out.jsonl"))
+    best = json.loads((tmp_path / "out.jsonl").read_text())["detections"][0]
+    expected = json.loads((data / "expected" / "yolov8n.json").read_text())[name][0]
+    assert best["label"] == "tv"
+    assert best["box"] == pytest.approx([2 * edge for edge in expected["xyxy"]], abs=6)
+
+
+@pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
+def test_the_runtime_imports_neither_torch_nor_onnx(real_bundle, empty_cache, backend):
+    script = """if True:
+        import sys, numpy, yolo_edge, yolo_edge.cli
+        yolo_edge.Detector(*sys.argv[1:])(numpy.zeros((720, 1280, 3), "uint8"))
+        print({"torch", "onnx", "onnx_ir"} & set(sys.modules))
+    """
+    assert succeeded(python("-c", script, real_bundle, backend)) == "set()\n"
