@@ -18,6 +18,7 @@ from yolo_edge.exporter.finished import for_host, for_tensorrt
 from yolo_edge.exporter.hold_out import hold_out
 from yolo_edge.exporter.reference import Reference
 from yolo_edge.frames import Image
+from yolo_edge.geometry import checked_size
 from yolo_edge.graph.qdq import Quantisation, with_qdq
 from yolo_edge.graph.trace import trace
 from yolo_edge.model.checkpoint import load_checkpoint
@@ -58,13 +59,17 @@ def main() -> None:
     parser.add_argument("model", help="a checkpoint")
     parser.add_argument("--calib", type=Path, required=True, help="as for `yolo-edge export`")
     parser.add_argument("--data", type=Path, help="labelled images, to add the mAP lost")
-    parser.add_argument("--imgsz", default="640", help="the longest side, or WIDTHxHEIGHT")
+    parser.add_argument("--imgsz", help="the longest side, or WIDTHxHEIGHT")
     parser.add_argument("--ruin", action="store_true", help="also calibrate on spoiled frames")
     given = parser.parse_args()
 
-    network, imgsz = load_checkpoint(given.model).network, parse_size(given.imgsz) or 640
+    checkpoint = load_checkpoint(given.model)
+    network = checkpoint.network
+    imgsz = checked_size(parse_size(given.imgsz) or checkpoint.imgsz, network.head)
     reference, planar = Reference(network, imgsz), trace(network)
-    frames = hold_out(select_frames(given.calib, imgsz, silent), reference, silent)
+    frames = hold_out(
+        select_frames(given.calib, imgsz, network.head.resize, silent), reference, silent
+    )
     judge = Judge(Budget(None, given.data, None), reference, frames, silent)
 
     def make(fitting: Sequence[Image]) -> Quantiser:

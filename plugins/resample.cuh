@@ -8,8 +8,6 @@
 
 namespace yolo_edge {
 
-constexpr int kPadding = 114;
-
 struct Bgr {
     int channels[3];
 };
@@ -31,7 +29,7 @@ __host__ __device__ inline Bgr letterbox_pixel(const YoloEdgeFrame& frame, int x
     x -= frame.left;
     y -= frame.top;
     if (x < 0 || x >= frame.scaled_width || y < 0 || y >= frame.scaled_height) {
-        return {{kPadding, kPadding, kPadding}};
+        return {{frame.padding, frame.padding, frame.padding}};
     }
     const Taps across = taps_of(x, frame.scaled_width, frame.width);
     const Taps down = taps_of(y, frame.scaled_height, frame.height);

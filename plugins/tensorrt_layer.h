@@ -1,7 +1,7 @@
 // What the NMS layer is, in terms that both generations of TensorRT's plugin interface share.
 //   inputs:  scores and boxes of each level, thresholds float32[4], class_mask int32[classes]
-//   outputs: counts int32[batch], detections float32[batch, cells, 6]
-//   field:   "head" int32[2 + levels]: classes, bins, then each level's stride
+//   outputs: counts int32[batch], detections float32[batch, cells, 6 + extras]
+//   field:   "head" int32[6 + levels]: a YoloEdgeMeaning, then each level's stride
 #pragma once
 
 #include <NvInferRuntime.h>
@@ -43,7 +43,15 @@ struct NmsLayer {
         return &fields;
     }
 
-    int levels() const { return int(head.size()) - 2; }
+    static constexpr int kStrides = sizeof(YoloEdgeMeaning) / sizeof(int32_t);
+
+    YoloEdgeMeaning meaning() const {
+        YoloEdgeMeaning read;
+        std::memcpy(&read, head.data(), sizeof read);
+        return read;
+    }
+
+    int levels() const { return int(head.size()) - kStrides; }
     bool is_valid() const { return levels() >= 1 && levels() <= YOLO_EDGE_MAX_LEVELS; }
 
     static nvinfer1::DataType output_type(int index) {
@@ -63,7 +71,7 @@ struct NmsLayer {
             const auto* area = builder.operation(Operation::kPROD, *map[2], *map[3]);
             shape.d[1] = builder.operation(Operation::kSUM, *shape.d[1], *area);
         }
-        shape.d[2] = builder.constant(YOLO_EDGE_ROW_FLOATS);
+        shape.d[2] = builder.constant(YOLO_EDGE_ROW_FLOATS + meaning().extras);
         return shape;
     }
 
@@ -84,8 +92,9 @@ struct NmsLayer {
                (is_linear || tensor.format == nvinfer1::TensorFormat::kHWC8);
     }
 
-    static size_t workspace_bytes(const nvinfer1::Dims& detections) {
-        return yolo_edge_nms_workspace_bytes(int32_t(detections.d[0]), int32_t(detections.d[1]));
+    size_t workspace_bytes(const nvinfer1::Dims& rows) const {
+        const YoloEdgeMeaning read = meaning();
+        return yolo_edge_nms_workspace_bytes(&read, int32_t(rows.d[0]), int32_t(rows.d[1]));
     }
 
     int enqueue(const nvinfer1::PluginTensorDesc* tensors, const void* const* inputs,
@@ -93,14 +102,13 @@ struct NmsLayer {
         YoloEdgeHeads heads{};
         heads.level_count = levels();
         heads.batch = int32_t(tensors[0].dims.d[0]);
-        heads.classes = head[0];
-        heads.bins = head[1];
+        heads.meaning = meaning();
         heads.is_half = tensors[0].type == nvinfer1::DataType::kHALF;
         heads.channels_last = tensors[0].format == nvinfer1::TensorFormat::kHWC8;
         for (int level = 0; level < levels(); ++level) {
             const auto& map = tensors[2 * level].dims.d;
             heads.levels[level] = {inputs[2 * level], inputs[2 * level + 1], int32_t(map[2]),
-                                   int32_t(map[3]), head[2 + level]};
+                                   int32_t(map[3]), head[kStrides + level]};
         }
         return yolo_edge_batched_nms(
             &heads, static_cast<const YoloEdgeThresholds*>(inputs[2 * levels()]),

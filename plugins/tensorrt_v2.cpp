@@ -43,7 +43,7 @@ public:
                          int32_t) noexcept override {}
     size_t getWorkspaceSize(const PluginTensorDesc*, int32_t, const PluginTensorDesc* outputs,
                             int32_t) const noexcept override {
-        return NmsLayer::workspace_bytes(outputs[1].dims);
+        return layer_.workspace_bytes(outputs[1].dims);
     }
 
     int32_t enqueue(const PluginTensorDesc* tensors, const PluginTensorDesc*,

@@ -50,7 +50,7 @@ public:
     size_t getWorkspaceSize(const DynamicPluginTensorDesc*, int32_t,
                             const DynamicPluginTensorDesc* outputs,
                             int32_t) const noexcept override {
-        return NmsLayer::workspace_bytes(outputs[1].max);
+        return layer_.workspace_bytes(outputs[1].max);
     }
 
     int32_t onShapeChange(const PluginTensorDesc*, int32_t, const PluginTensorDesc*,

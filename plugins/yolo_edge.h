@@ -12,7 +12,8 @@ extern "C" {
 
 #define YOLO_EDGE_API __attribute__((visibility("default")))
 
-enum { YOLO_EDGE_MAX_LEVELS = 6, YOLO_EDGE_ROW_FLOATS = 6 };
+enum { YOLO_EDGE_MAX_LEVELS = 20, YOLO_EDGE_ROW_FLOATS = 6 };
+enum { YOLO_EDGE_OPAQUE, YOLO_EDGE_KEYPOINTS, YOLO_EDGE_ANGLE };
 
 /* One 8-bit, three-channel frame, and where it goes in the network input. */
 typedef struct {
@@ -21,6 +22,7 @@ typedef struct {
     int32_t is_rgb;        /* else BGR */
     int32_t width, height;
     int32_t left, top, scaled_width, scaled_height; /* all 0 for an unused slot of the batch */
+    int32_t padding;                                /* the grey around it */
 } YoloEdgeFrame;
 
 /* Writes planar BGR in 0..255, [batch, 3, height, width]. `frames` is in device memory. */
@@ -28,14 +30,23 @@ YOLO_EDGE_API int yolo_edge_letterbox(const YoloEdgeFrame* frames, int32_t batch
                                       int32_t width, int32_t is_half, void* images, void* stream);
 
 typedef struct {
-    const void* scores; /* [batch, classes, rows, columns] logits */
-    const void* boxes;  /* [batch, 4 * bins, rows, columns] */
+    const void* scores; /* [batch, classes, rows, columns] */
+    const void* boxes;  /* [batch, 4 * bins + extras, rows, columns] */
     int32_t rows, columns, stride;
 } YoloEdgeLevel;
 
+/* What the maps' channels mean. yolo_edge/head.py describes them. */
+typedef struct {
+    int32_t classes, bins, extras;
+    int32_t extras_are; /* YOLO_EDGE_OPAQUE, _KEYPOINTS or _ANGLE */
+    int32_t logits;     /* else the scores are probabilities */
+    int32_t nms;        /* else nothing is suppressed, and a box comes once per passing class */
+} YoloEdgeMeaning;
+
 typedef struct {
     YoloEdgeLevel levels[YOLO_EDGE_MAX_LEVELS];
-    int32_t level_count, batch, classes, bins;
+    YoloEdgeMeaning meaning;
+    int32_t level_count, batch;
     int32_t is_half;       /* else float */
     int32_t channels_last; /* TensorRT's HWC8: channels innermost, padded to a multiple of 8 */
 } YoloEdgeHeads;
@@ -46,13 +57,14 @@ typedef struct {
 } YoloEdgeThresholds;
 
 /* `cells` is the sum of rows * columns over the levels. */
-YOLO_EDGE_API size_t yolo_edge_nms_workspace_bytes(int32_t batch, int32_t cells);
+YOLO_EDGE_API size_t yolo_edge_nms_workspace_bytes(const YoloEdgeMeaning* meaning, int32_t batch,
+                                                   int32_t cells);
 
 /* Raw heads to final boxes. `heads` is in host memory, everything else on the device.
  *   class_mask  [classes]: 0 drops the cells whose best class it is
  *   counts      [batch]
- *   detections  [batch, cells, 6]: x1, y1, x2, y2 in network pixels, score, class; best first.
- *               Rows from the count on are not written. */
+ *   detections  [batch, cells, 6 + extras]: x1, y1, x2, y2 in network pixels, score, class, then
+ *               the extras; best first. Rows from the count on are not written. */
 YOLO_EDGE_API int yolo_edge_batched_nms(const YoloEdgeHeads* heads,
                                         const YoloEdgeThresholds* thresholds,
                                         const int32_t* class_mask, int32_t* counts,

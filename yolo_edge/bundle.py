@@ -27,11 +27,6 @@ class Source(msgspec.Struct, frozen=True):
     licence: str
 
 
-class Preprocessing(msgspec.Struct, frozen=True):
-    imgsz: InputSize
-    resize: Literal["letterbox"] = "letterbox"
-
-
 class Graph(msgspec.Struct, frozen=True):
     file: str
     target: Target
@@ -67,10 +62,9 @@ class SelfTest(msgspec.Struct, frozen=True):
 class Manifest(msgspec.Struct, frozen=True):
     bundle_format: int
     created_by: str
-    task: Literal["detect"]
     source: Source
     head: Head
-    preprocessing: Preprocessing
+    imgsz: InputSize
     graphs: tuple[Graph, ...]
     self_test: SelfTest
     files: dict[str, str]  # SHA-256 by relative path
@@ -123,8 +117,8 @@ class Bundle:
 
     def input_size(self, imgsz: InputSize | None) -> InputSize:
         """The size asked for, checked; by default, the one it was exported for."""
-        wanted = self.manifest.preprocessing.imgsz if imgsz is None else imgsz
-        return checked_size(wanted, self.head.alignment)
+        wanted = self.manifest.imgsz if imgsz is None else imgsz
+        return checked_size(wanted, self.head)
 
     def graph(self, target: Target, precision: Precision, float_type: str | None = None) -> Graph:
         for graph in self.manifest.graphs:

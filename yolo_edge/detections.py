@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-# (N, 6): x1, y1, x2, y2, score, class id; best score first.
+# (N, 6): x1, y1, x2, y2, score, class id; best score first. A task may add columns.
 Rows = NDArray[np.float32]
 
 
@@ -21,16 +21,15 @@ class Detections:
     class_ids: NDArray[np.int64]
     names: tuple[str, ...] = field(repr=False)  # of all the model's classes
     timing: dict[str, float] = field(default_factory=dict)  # milliseconds per stage
-    masks: NDArray[np.bool_] | None = None
-    keypoints: NDArray[np.float32] | None = None
-    rotated: NDArray[np.float32] | None = None
+    masks: NDArray[np.bool_] | None = None  # (N, height, width) of the source
+    keypoints: NDArray[np.float32] | None = None  # (N, K, 3): x, y, visibility
+    rotated: NDArray[np.float32] | None = None  # (N, 5): centre x, y, width, height, radians
     track_ids: NDArray[np.int64] | None = None
 
     @classmethod
-    def from_rows(cls, rows: Rows, names: tuple[str, ...], timing: dict[str, float]) -> Detections:
-        return cls(
-            rows[:, :4].copy(), rows[:, 4].copy(), rows[:, 5].astype(np.int64), names, timing
-        )
+    def from_rows(cls, rows: Rows, names: tuple[str, ...], **more: Any) -> Detections:
+        class_ids = rows[:, 5].astype(np.int64)
+        return cls(rows[:, :4].copy(), rows[:, 4].copy(), class_ids, names, **more)
 
     def to_rows(self) -> Rows:
         return np.column_stack([self.boxes, self.scores, self.class_ids]).astype(np.float32)

@@ -41,7 +41,7 @@ class Detector:
         if threads is not None and not (isinstance(threads, int) and threads > 0):
             raise YoloEdgeError(f"threads={threads!r}: expected a whole number, 1 or more.")
         self.bundle = Bundle.open(bundle)
-        self.names = self.bundle.head.names
+        self.names, self.task = self.bundle.head.names, self.bundle.head.task
         self.imgsz = self.bundle.input_size(imgsz)
         options = Options(self.imgsz, None if device is None else str(device), threads)
         self.backend, self.precision, loaded = first_that_works(
@@ -56,24 +56,28 @@ class Detector:
     def __call__(
         self,
         frame: FrameLike,
-        conf: float = 0.25,
-        iou: float = 0.7,
+        conf: float | None = None,
+        iou: float | None = None,
         *,
-        max_det: int = 300,
+        max_det: int | None = None,
         classes: ClassChoice = None,
         agnostic: bool = False,
     ) -> Detections:
-        """Detect in a uint8 BGR, BGRA or grey array, or in an image file."""
+        """Detect in a uint8 BGR, BGRA or grey array, or in an image file.
+
+        By default `conf` is 0.25, `max_det` 300, and `iou` 0.7, or 0.45 for anchor-based models.
+        A classifier gives its top 5.
+        """
         many = self.batch([frame], conf, iou, max_det=max_det, classes=classes, agnostic=agnostic)
         return many[0]
 
     def batch(
         self,
         frames: Iterable[FrameLike],
-        conf: float = 0.25,
-        iou: float = 0.7,
+        conf: float | None = None,
+        iou: float | None = None,
         *,
-        max_det: int = 300,
+        max_det: int | None = None,
         classes: ClassChoice = None,
         agnostic: bool = False,
     ) -> list[Detections]:
@@ -83,6 +87,9 @@ class Detector:
             raise YoloEdgeError("This Detector is closed.")
         if frames.ndim < 4 if isinstance(frames, np.ndarray) else isinstance(frames, str):
             raise YoloEdgeError("`batch` takes a list of frames. For one, call the Detector.")
+        usual_conf, usual_count = (0.0, 5) if self.task == "classify" else (0.25, 300)
+        conf = usual_conf if conf is None else conf
+        max_det = usual_count if max_det is None else max_det
         thresholds = Thresholds(conf, iou, max_det, class_ids_of(classes, self.names), agnostic)
         return pipeline([as_bgr(frame) for frame in frames], thresholds)
 

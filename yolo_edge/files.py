@@ -1,4 +1,4 @@
-"""Writing that leaves either the old output or the whole new one."""
+"""Reading users' text, and writing that leaves either the old output or the whole new one."""
 
 import hashlib
 import os
@@ -9,6 +9,20 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from yolo_edge.errors import YoloEdgeError
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise YoloEdgeError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise YoloEdgeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_names(path: Path) -> list[str]:
+    """Class names, one per line."""
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
 
 
 def sha256_of(path: Path) -> str:

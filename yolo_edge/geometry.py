@@ -5,19 +5,33 @@ from __future__ import annotations
 from functools import lru_cache
 from numbers import Integral
 
+import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from yolo_edge.detections import Rows
 from yolo_edge.errors import YoloEdgeError
+from yolo_edge.frames import Image
+from yolo_edge.head import Head, Resize
 
 Shape = tuple[int, int]  # height, width
 InputSize = int | Shape  # the longest side, or a pinned shape
 
-PADDING = 114  # the grey that the models were trained with
 MAX_INPUT_SIDE = 8192
 
 
-def checked_size(imgsz: InputSize, alignment: int) -> InputSize:
+def checked_size(imgsz: InputSize, head: Head) -> InputSize:
+    """Only a letterbox is fitted to each frame, so other heads get a pinned shape."""
+    size = _aligned(imgsz, head.alignment)
+    if head.fixed_shape and largest_shape(size) != head.fixed_shape:
+        raise YoloEdgeError(
+            f"imgsz {size_text(size)}: this model has fully connected layers, and takes only "
+            f"{size_text(head.fixed_shape)}."
+        )
+    return size if head.resize == "letterbox" and not head.fixed_shape else largest_shape(size)
+
+
+def _aligned(imgsz: InputSize, alignment: int) -> InputSize:
     sides = list(imgsz) if isinstance(imgsz, (tuple, list)) else [imgsz, imgsz]
     if len(sides) != 2 or not all(isinstance(side, Integral) for side in sides):
         raise YoloEdgeError(f"imgsz={imgsz!r}: expected the longest side, or (height, width).")
@@ -54,25 +68,51 @@ def size_text(size: InputSize) -> str:
 
 
 class Placement:
-    """A frame scaled to fit the network input, with its aspect ratio kept, and centred."""
+    """Which part of a frame goes where in the network input.
 
-    def __init__(self, frame: Shape, shape: Shape) -> None:
-        scale = min(shape[0] / frame[0], shape[1] / frame[1])
-        self.height, self.width = (max(1, round(side * scale)) for side in frame)
+    `letterbox` fits the whole frame and centres it; `stretch` fills the input with the whole frame;
+    `crop` fills it with the frame's middle.
+    """
+
+    def __init__(self, frame: Shape, shape: Shape, resize: Resize) -> None:
+        self.frame, self.shape, self.resize = frame, shape, resize
+        seen, (self.height, self.width) = frame, shape
+        scales = (shape[0] / frame[0], shape[1] / frame[1])
+        if resize == "letterbox":
+            self.height, self.width = (max(1, round(side * min(scales))) for side in frame)
+        elif resize == "crop":
+            seen = (max(1, round(shape[0] / max(scales))), max(1, round(shape[1] / max(scales))))
         self.top, self.left = (shape[0] - self.height) // 2, (shape[1] - self.width) // 2
-        # Per column of `Rows`, so that whole rows go through contiguous operations.
-        zoom = (frame[1] / self.width, frame[0] / self.height)
-        self._origin = np.array([self.left, self.top] * 2 + [0, 0], np.float32)
-        self._zoom = np.array([*zoom, *zoom, 1, 1], np.float32)
+        y, x = (frame[0] - seen[0]) // 2, (frame[1] - seen[1]) // 2
+        self._seen = (slice(y, y + seen[0]), slice(x, x + seen[1]))
+
+        # As (x, y): source pixels per network pixel, and the source's corner in network pixels.
+        self.zoom = np.array([seen[1] / self.width, seen[0] / self.height], np.float32)
+        self.origin = ((self.left, self.top) - np.divide((x, y), self.zoom)).astype(np.float32)
+        # The same per column of `Rows`, so that whole rows go through contiguous operations.
+        self._origin = np.array([*self.origin, *self.origin, 0, 0], np.float32)
+        self._zoom = np.array([*self.zoom, *self.zoom, 1, 1], np.float32)
         self._limit = np.array([frame[1], frame[0]] * 2 + [np.inf, np.inf], np.float32)
 
+    def resample(self, frame: Image, into: Image | None = None) -> Image:
+        """The frame at its size in the network input, without padding."""
+        # Classifiers are trained on pictures that were shrunk without aliasing; detectors are not.
+        smooth = self.resize == "crop" and self.zoom[0] > 1
+        method = cv2.INTER_AREA if smooth else cv2.INTER_LINEAR
+        return cv2.resize(frame[self._seen], (self.width, self.height), into, interpolation=method)
+
     def to_source(self, rows: Rows) -> Rows:
-        """New rows, with boxes in source pixels and clipped to the frame."""
+        """New rows of six columns, with boxes in source pixels and clipped to the frame."""
         moved: Rows = rows - self._origin
         moved *= self._zoom
         np.maximum(moved, 0, out=moved)
         np.minimum(moved, self._limit, out=moved)
         return moved
 
+    def points_to_source(self, points: NDArray[np.float32]) -> NDArray[np.float32]:
+        return (points - self.origin) * self.zoom
 
-place = lru_cache(maxsize=256)(Placement)
+
+@lru_cache(maxsize=256)
+def place(frame: Shape, shape: Shape, resize: Resize = "letterbox") -> Placement:
+    return Placement(frame, shape, resize)

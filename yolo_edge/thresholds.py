@@ -10,6 +10,7 @@ from numbers import Integral, Real
 import numpy as np
 
 from yolo_edge.errors import YoloEdgeError
+from yolo_edge.head import Head
 
 ClassChoice = int | str | Iterable[int | str] | None
 
@@ -17,22 +18,26 @@ ClassChoice = int | str | Iterable[int | str] | None
 @dataclass(frozen=True)
 class Thresholds:
     conf: float = 0.25
-    iou: float = 0.7
+    iou: float | None = None  # by default, the head's
     max_det: int = 300
     classes: tuple[int, ...] | None = None
     agnostic: bool = False
 
     def __post_init__(self) -> None:
-        for name, value in (("conf", self.conf), ("iou", self.iou)):
+        for name, value in (("conf", self.conf), ("iou", 0 if self.iou is None else self.iou)):
             if not (isinstance(value, (float, Real)) and 0 <= value <= 1):
                 raise YoloEdgeError(f"{name}={value!r}: expected a number from 0 to 1.")
         if not isinstance(self.max_det, (int, Integral)) or self.max_det < 1:
             raise YoloEdgeError(f"max_det={self.max_det!r}: expected a whole number, 1 or more.")
 
-    @property
-    def min_logit(self) -> np.float32:
-        """`conf` before the sigmoid, rounded as the CUDA plugin rounds it."""
+    def iou_for(self, head: Head) -> float:
+        return head.iou if self.iou is None else self.iou
+
+    def bar(self, head: Head) -> np.float32:
+        """`conf` in the terms of the head's scores, rounded as the CUDA plugin rounds it."""
         conf = float(np.float32(self.conf))
+        if not head.logits:
+            return np.float32(conf)
         if conf in (0, 1):
             return np.float32(math.inf if conf else -math.inf)
         return np.float32(math.log(conf / (1 - conf)))

@@ -3,12 +3,13 @@
 import msgspec
 import numpy as np
 
-from yolo_edge.agreement import agreement, collecting
+from yolo_edge.agreement import agreement, collecting, sketch
 from yolo_edge.bundle import Bundle, Graph, Precision
-from yolo_edge.detections import Detections
+from yolo_edge.detections import Rows
 from yolo_edge.errors import CheckFailedError
 from yolo_edge.frames import Image, read_image
-from yolo_edge.geometry import PADDING, Shape, place
+from yolo_edge.geometry import Shape, place
+from yolo_edge.head import Head
 from yolo_edge.host.letterbox import letterboxed
 from yolo_edge.pipeline import Pipeline
 
@@ -19,10 +20,10 @@ FLOOR_AT_OTHER_SHAPES = 0.4
 
 
 class Answers(msgspec.Struct, frozen=True):
-    """The reference's rows for each self-test frame, at one shape of network input."""
+    """The reference's sketch for each self-test frame, at one shape of network input."""
 
     shape: Shape
-    rows: list[list[tuple[float, float, float, float, float, float]]]
+    rows: list[list[list[float]]]
 
 
 def stored_answers(bundle: Bundle) -> list[Answers]:
@@ -43,21 +44,22 @@ def run_self_test(
     subject: str,
 ) -> float:
     """Return the agreement of a pipeline whose input is `shape`, or raise if it is too low."""
-    test, names = bundle.manifest.self_test, bundle.head.names
+    test, head = bundle.manifest.self_test, bundle.head
     fitting = (stored for stored in stored_answers(bundle) if _fits(stored.shape, shape))
     answers = max(fitting, key=lambda stored: stored.shape[0] * stored.shape[1])
     frames = [read_image(bundle.verified(name)) for name in test.frames]
-    rows = [np.array(stored, np.float32).reshape(-1, 6) for stored in answers.rows]
-    expected = [Detections.from_rows(frame_rows, names, {}) for frame_rows in rows]
+    expected = [np.array(rows or np.empty((0, 6)), np.float32) for rows in answers.rows]
 
-    floor = graph.self_test_agreement - TOLERANCE[precision]
-    if answers.shape == shape:
-        found = pipeline(frames, collecting(test.conf))
-    else:
+    floor, task = graph.self_test_agreement - TOLERANCE[precision], head.task
+    if answers.shape != shape:
         floor = min(floor, FLOOR_AT_OTHER_SHAPES)
-        found = [_padded_run(pipeline, f, answers.shape, shape, test.conf) for f in frames]
+    if answers.shape == shape or task == "classify":
+        found = [sketch(result) for result in pipeline(frames, collecting(test.conf))]
+    else:
+        found = [_padded_run(pipeline, f, answers.shape, shape, head, test.conf) for f in frames]
+        task = "detect"  # only the boxes are compared
 
-    score = agreement(zip(expected, found, strict=True), test.conf)
+    score = agreement(zip(expected, found, strict=True), task, test.conf)
     if not score >= floor:
         raise CheckFailedError(
             f"{subject} failed its self-test: its detections agree {score:.3f} with the reference "
@@ -71,11 +73,10 @@ def _fits(stored: Shape, shape: Shape) -> bool:
 
 
 def _padded_run(
-    pipeline: Pipeline, frame: Image, stored: Shape, shape: Shape, conf: float
-) -> Detections:
+    pipeline: Pipeline, frame: Image, stored: Shape, shape: Shape, head: Head, conf: float
+) -> Rows:
     """Run the reference's input, pixel for pixel, in the corner of a larger one."""
-    canvas = np.full((*shape, 3), PADDING, np.uint8)
-    canvas[: stored[0], : stored[1]] = letterboxed(frame, stored)
+    canvas = np.full((*shape, 3), head.padding, np.uint8)
+    canvas[: stored[0], : stored[1]] = letterboxed(frame, stored, head)
     [found] = pipeline([canvas], collecting(conf))
-    rows = place(frame.shape[:2], stored).to_source(found.to_rows())
-    return Detections.from_rows(rows, found.names, {})
+    return place(frame.shape[:2], stored, head.resize).to_source(found.to_rows())

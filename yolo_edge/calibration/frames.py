@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.frames import IMAGE_SUFFIXES, Image, files_below, read_image
 from yolo_edge.geometry import InputSize, largest_shape, place
+from yolo_edge.head import Resize
 from yolo_edge.measure.dataset import YAML_SUFFIXES, image_paths, read_dataset_yaml
 from yolo_edge.progress import Progress
 
@@ -35,7 +36,9 @@ class Selection:
     notes: list[str] = field(default_factory=list)
 
 
-def select_frames(source: FrameSource, imgsz: InputSize, progress: Progress) -> Selection:
+def select_frames(
+    source: FrameSource, imgsz: InputSize, resize: Resize, progress: Progress
+) -> Selection:
     places = [source] if isinstance(source, (str, os.PathLike)) else list(source)
     title = str(places[0]) if len(places) == 1 else "the calibration files"
     files = [file for item in places for file in _files_in(Path(item))]
@@ -46,11 +49,9 @@ def select_frames(source: FrameSource, imgsz: InputSize, progress: Progress) -> 
     unreadable: list[str] = []
     for seen, frame in enumerate(_decoded(files, unreadable)):
         progress("Choosing frames", seen, None)
-        spot = place(frame.shape[:2], largest_shape(imgsz))
-        # The letterbox's own resize, done early: it then only has to pad.
-        small = (
-            cv2.resize(frame, (spot.width, spot.height)) if spot.width < frame.shape[1] else frame
-        )
+        spot = place(frame.shape[:2], largest_shape(imgsz), resize)
+        # The runtime's own resize, done early: it then only has to pad.
+        small = spot.resample(frame) if spot.zoom.max() > 1 else frame
         thumbnail = cv2.resize(frame, _THUMBNAIL, interpolation=cv2.INTER_AREA)
         if np.ptp(thumbnail, axis=(0, 1)).max() <= _BLANK_RANGE:
             blank += 1

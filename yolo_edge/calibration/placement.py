@@ -18,6 +18,7 @@ from yolo_edge.graph.trace import INPUT
 # These only move values, so everything around one must share a scale or be converted again.
 COPYING_OPS = frozenset({"Concat", "Split", "MaxPool", "Resize"})
 
+_ACTIVATING_OPS = frozenset({"Sigmoid", "Mul", "Relu", "LeakyRelu"})
 _GPU_VECTOR = 32  # channels that TensorRT's INT8 kernels take at a time
 _EARLY_STRIDE = 4
 
@@ -77,10 +78,25 @@ def scale_groups(planar: ir.Model, skipped: frozenset[ir.Node] = frozenset()) ->
 
     groups = []
     for values, convolutions in readers.items():
+        if any((maker := v.producer()) and maker.op_type == "Reshape" for v in values):
+            continue  # attention's values, on their way to its positional convolution
         copies = {v for v in values if (maker := v.producer()) and maker.op_type in COPYING_OPS}
         sources, copied = (tuple(sorted(map(name_of, part))) for part in (values - copies, copies))
         groups.append(Group(sources, copied, tuple(convolutions)))
     return tuple(groups)
+
+
+def inner_nodes(planar: ir.Model) -> list[ir.Node]:
+    """Convolutions and activations whose outputs no group covers. Only a DLA quantises those."""
+    grouped = {name for group in scale_groups(planar) for name in group.sources}
+    inner: list[ir.Node] = []
+    for node in planar.graph:
+        readers = {reader.op_type for reader in node.successors()}
+        follows = node.op_type in _ACTIVATING_OPS and node.predecessors()[0] in inner
+        leads_on = readers and readers <= _ACTIVATING_OPS | {"Add"}
+        if (node.op_type == "Conv" or follows) and leads_on and node.outputs[0].name not in grouped:
+            inner.append(node)
+    return inner
 
 
 def _narrow_start(planar: ir.Model) -> set[str]:
@@ -92,6 +108,8 @@ def _narrow_start(planar: ir.Model) -> set[str]:
     count, strides = 0, {INPUT: 1}
     for node in planar.graph:
         stride = max(strides.get(name_of(value), 1) for value in node.inputs if value)
+        if node.op_type == "MaxPool":
+            stride *= node.attributes["strides"].as_ints()[0]
         if node.op_type == "Conv":
             convolutions.append(name_of(node))
             width = array_of(node.inputs[1]).shape[1] * node.attributes["group"].as_int()

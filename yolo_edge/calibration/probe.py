@@ -10,12 +10,13 @@ from torch import Tensor
 from yolo_edge.frames import Image
 from yolo_edge.geometry import InputSize, input_shape
 from yolo_edge.graph.editing import array_of, name_of
-from yolo_edge.graph.torch_ops import run_node
+from yolo_edge.model.onnx_ops import run_node
 from yolo_edge.graph.trace import INPUT
 from yolo_edge.head import Head
 from yolo_edge.host.letterbox import letterboxed
 
 _BOX_WEIGHT = 4  # a side off by 1% of the box counts as much as a logit off by about 0.1
+_MASK_WEIGHT = 20  # the prototypes serve every object: about 25 confident cells' worth
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class Probe:
 
     @torch.enable_grad()
     def observe(self, frame: Image, differentiate: Collection[str]) -> Observation:
-        canvas = letterboxed(frame, input_shape(frame.shape[:2], self._imgsz, self._head.alignment))
+        shape = input_shape(frame.shape[:2], self._imgsz, self._head.alignment)
+        canvas = letterboxed(frame, shape, self._head)
         images = torch.from_numpy(canvas)[None].permute(0, 3, 1, 2).float().requires_grad_()
         values = {**self._constants, INPUT: images}
         for node in self.graph:
@@ -52,18 +54,28 @@ class Probe:
 
         The square of its gradient is then, on average, the Fisher information of the detections.
         """
-        bins = self._head.bins
-        change = torch.zeros(())
-        for logits, boxes in zip(outputs[::2], outputs[1::2], strict=True):
-            scores = logits.detach().sigmoid()
-            change = change + self._signed_sum(logits * scores * (1 - scores).sqrt())
-            sides = boxes
-            if bins > 1:
-                steps = torch.arange(bins)[:, None, None]
-                sides = (boxes.unflatten(1, (4, bins)).softmax(2) * steps).sum(2)
-            sizes = (sides[:, :2] + sides[:, 2:]).detach().clamp(min=0.5).repeat(1, 2, 1, 1)
-            weights = _BOX_WEIGHT * scores.amax(1, keepdim=True) / sizes
-            change = change + self._signed_sum(sides * weights)
+        head, change = self._head, torch.zeros(())
+        maps = outputs[: len(head.map_names)]
+        if head.task == "classify":
+            return self._signed_sum(outputs[0])
+        if head.task == "segment":
+            prototypes = outputs[-1]
+            change = self._signed_sum(prototypes * _MASK_WEIGHT / prototypes.detach().norm())
+        for raw, channels in zip(maps[::2], maps[1::2], strict=True):
+            scores = (raw.sigmoid() if head.logits else raw).detach()
+            terms = raw * scores * (1 - scores).sqrt() if head.logits else raw
+            change = change + self._signed_sum(terms)
+
+            sides, extras = channels.split([4 * head.bins, head.extras], 1)
+            if head.bins > 1:
+                steps = torch.arange(head.bins)[:, None, None]
+                sides = (sides.unflatten(1, (4, -1)).softmax(2) * steps).sum(2)
+            sizes = (sides[:, :2] + sides[:, 2:]).detach().clamp(min=0.5)
+            weights = _BOX_WEIGHT * scores.amax(1, keepdim=True)
+            change = change + self._signed_sum(sides * weights / sizes.repeat(1, 2, 1, 1))
+            if head.extras:  # angles count as they are; keypoints and coefficients by their size
+                size = 1 if head.task == "obb" else extras.detach().norm(dim=1, keepdim=True) + 1
+                change = change + self._signed_sum(extras * weights / size)
         return change
 
     def _signed_sum(self, terms: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from functools import cache
 
 import onnx_ir as ir
 
-from yolo_edge.calibration.placement import COPYING_OPS, Group, Plan, scale_groups
+from yolo_edge.calibration.placement import Group, Plan, inner_nodes
 from yolo_edge.calibration.probe import Probe
 from yolo_edge.calibration.ranges import METHODS
 from yolo_edge.calibration.rounding import round_weights
@@ -64,11 +64,8 @@ class Quantiser:
         Layers whose tensors have no scale run in FP16.
         """
         fitted = self.fit(plan, method, adaptive=False)
-        shared = {name for group in scale_groups(self.planar) for name in group.sources}
-        for node in self.planar.graph:
-            output, name = node.outputs[0], name_of(node.outputs[0])
-            if name in shared or node.op_type in COPYING_OPS or output.is_graph_output():
-                continue
+        for node in inner_nodes(self.planar):
+            name = name_of(node.outputs[0])
             if node.inputs[0] and name_of(node.inputs[0]) in fitted.grids:
                 fitted.grids[name] = self._grid((name,), method, True)
         return fitted

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from yolo_edge.calibration.placement import COPYING_OPS, scale_groups
+from yolo_edge.calibration.placement import inner_nodes, scale_groups
 from yolo_edge.calibration.probe import Probe
 from yolo_edge.frames import Image
 from yolo_edge.graph.editing import array_of, name_of
@@ -68,8 +68,7 @@ def gather(
     statistics = Statistics()
     convolutions = [node for node in planar.graph if node.op_type == "Conv"]
     sources = [name for group in scale_groups(planar) for name in group.sources]
-    computed = [name_of(n.outputs[0]) for n in planar.graph if n.op_type not in COPYING_OPS]
-    everything = list(dict.fromkeys(sources + computed))
+    everything = sources + [name_of(node.outputs[0]) for node in inner_nodes(planar)]
 
     for index, frame in enumerate(tracked(frames, "Gathering statistics", progress)):
         seen = probe.observe(frame, sources if index % _INNER_EVERY else everything)

@@ -2,7 +2,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from yolo_edge.cli import options
 from yolo_edge.cli.display import progress_bar, say
@@ -15,10 +15,11 @@ from yolo_edge.measure.evaluate import evaluate
 
 def command(
     bundle: options.BundlePath,
-    data: Annotated[Path, Argument(help="A folder with images/ and labels/, or a dataset YAML.")],
+    data: Annotated[Path, Argument(help="A folder of images, or a dataset YAML.")],
+    labels: options.Labels = None,
     json_path: options.JsonReport = None,
-    conf: options.Conf = EVAL_CONF,
-    iou: options.Iou = 0.7,
+    conf: Annotated[float, Option(help="Keep detections that score above this.")] = EVAL_CONF,
+    iou: options.Iou = None,
     backend: options.Backend = "auto",
     precision: options.Precision = "auto",
     imgsz: options.Imgsz = None,
@@ -26,19 +27,17 @@ def command(
     threads: options.Threads = None,
     force: options.Force = False,
 ) -> None:
-    """Measure mAP on labelled images; without labels, agreement with the FP32 model."""
+    """Measure mAP or top-1 on labelled images; without labels, agreement with the FP32 model."""
     check_json_output(json_path, force)
     size = options.parse_size(imgsz)
     detector = Detector(bundle, backend, precision, imgsz=size, device=device, threads=threads)
     with detector, progress_bar() as progress:
-        result = evaluate(detector, data, conf, iou, progress)
+        result = evaluate(detector, data, labels, conf, iou, progress)
 
     say(f"{detector.backend}: {detector.executes}, imgsz {size_text(detector.imgsz)}")
-    say(f"{result.images} images, {result.label_files} with a label file")
-    if result.accuracy:
-        say(f"mAP50-95 {result.accuracy.map50_95:.2f}   mAP50 {result.accuracy.map50:.2f}")
-    else:
-        say(f"Agreement with FP32 {result.agreement:.3f}")
+    say(f"{result.images} images, {result.images_with_objects} with labelled objects")
+    digits = 2 if result.images_with_objects else 3
+    say("   ".join(f"{name} {value:.{digits}f}" for name, value in result.metrics.items()))
     setting = {
         "backend": detector.backend,
         "precision": detector.precision,

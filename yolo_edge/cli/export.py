@@ -5,20 +5,35 @@ from typer import Argument, Option
 
 from yolo_edge.cli.display import progress_bar, say
 from yolo_edge.cli.info import show_bundle
-from yolo_edge.cli.options import parse_size
+from yolo_edge.cli.options import Labels, parse_size
 from yolo_edge.errors import YoloEdgeError
 
 
 def command(
-    model: Annotated[str, Argument(help="An Ultralytics .pt file, or a name such as yolov8n.")],
+    model: Annotated[
+        str, Argument(help="A .pt, .onnx or Darknet .cfg, or a name such as yolov8n.")
+    ],
     output: Annotated[Path, Option("--output", "-o", help="The bundle folder to write.")],
     calib: Annotated[
         list[Path] | None,
         Option(help="Adds INT8. A folder, video, list of paths or dataset YAML; may be repeated."),
     ] = None,
     imgsz: Annotated[
-        str, Option(help="The network input's longest side, or WIDTHxHEIGHT to pin it.")
-    ] = "640",
+        str | None,
+        Option(
+            help="The network input's longest side, or WIDTHxHEIGHT to pin it.",
+            show_default="as trained",
+        ),
+    ] = None,
+    nms: Annotated[
+        bool | None,
+        Option("--nms/--nms-free", help="Which head of YOLOv10 or 26.", show_default="as upstream"),
+    ] = None,
+    weights: Annotated[Path | None, Option(help="The .weights for a Darknet .cfg.")] = None,
+    names: Annotated[Path | None, Option(help="Class names, one per line.")] = None,
+    reference: Annotated[
+        Path | None, Option(help="The framework's own .onnx, to check our reading against.")
+    ] = None,
     target: Annotated[
         list[str] | None,
         Option(help="host (OpenVINO, ONNX Runtime) or tensorrt.", show_default="both"),
@@ -34,6 +49,7 @@ def command(
         Option(help="INT8's least agreement with the reference.", show_default="0.88"),
     ] = None,
     data: Annotated[Path | None, Option(help="Labelled images, to measure INT8's mAP on.")] = None,
+    labels: Labels = None,
     max_map_drop: Annotated[
         float | None, Option(help="The points of mAP that INT8 may lose on --data.")
     ] = None,
@@ -55,12 +71,17 @@ def command(
             model,
             output,
             calib=calib or None,
-            imgsz=parse_size(imgsz) or 0,
+            imgsz=parse_size(imgsz),
+            nms=nms,
+            weights=weights,
+            names=names,
+            reference=reference,
             targets=target or TARGETS,
             method=method,
             adaptive_rounding=adaptive_rounding,
             min_agreement=min_agreement,
             data=data,
+            labels=labels,
             max_map_drop=max_map_drop,
             dense=dense,
             progress=progress,

@@ -32,8 +32,11 @@ def command(
 
 def show_bundle(bundle: Bundle) -> None:
     manifest = bundle.manifest
-    size = size_text(manifest.preprocessing.imgsz)
-    say(f"{manifest.source.name}: {manifest.task}, {len(bundle.head.names)} classes, imgsz {size}")
+    task = bundle.head.task + (
+        " (NMS-free)" if bundle.head.map_names and not bundle.head.nms else ""
+    )
+    size = size_text(manifest.imgsz)
+    say(f"{manifest.source.name}: {task}, {len(bundle.head.names)} classes, imgsz {size}")
     say(f"Licence of the weights, which the bundle keeps: {manifest.source.licence}")
 
     headings = ["target", "precision", "agreement"]

@@ -23,8 +23,17 @@ Device = Annotated[
     str | None, Option(help="For TensorRT, cuda:N or dla:N. For OpenVINO, CPU, GPU or NPU.")
 ]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads for inference.")]
-Conf = Annotated[float, Option(help="Keep detections that score above this.")]
-Iou = Annotated[float, Option(help="Suppress boxes that overlap a better one by more than this.")]
+Iou = Annotated[
+    float | None,
+    Option(
+        help="Suppress boxes that overlap a better one by more than this.",
+        show_default="0.7; 0.45 with anchors",
+    ),
+]
+Labels = Annotated[
+    Path | None,
+    Option(help="A COCO JSON file, or another folder of label files. Only its images are scored."),
+]
 JsonReport = Annotated[Path | None, Option("--json", help="Also write the figures to this file.")]
 Force = Annotated[bool, Option("--force", help="Replace files that yolo-edge did not write.")]
 

@@ -14,6 +14,7 @@ from yolo_edge.detector import Detector
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.files import staged
 from yolo_edge.frames import IMAGE_SUFFIXES, encode_image
+from yolo_edge.measure.accuracy import run_lengths
 from yolo_edge.measure.dataset import image_paths
 from yolo_edge.stream.files import Detected, Failed, detect_files
 
@@ -23,9 +24,13 @@ def command(
     sources: Annotated[list[Path], Argument(help="Images, folders, or .txt lists of images.")],
     json_path: Annotated[Path | None, Option("--json", help="Write a JSON line per image.")] = None,
     save: Annotated[Path | None, Option(help="Write annotated pictures to this folder.")] = None,
-    conf: options.Conf = 0.25,
-    iou: options.Iou = 0.7,
-    max_det: Annotated[int, Option(help="Keep at most this many per image.")] = 300,
+    conf: Annotated[
+        float | None, Option(help="Keep detections that score above this.", show_default="0.25")
+    ] = None,
+    iou: options.Iou = None,
+    max_det: Annotated[
+        int | None, Option(help="Keep at most this many.", show_default="300; a classifier's top 5")
+    ] = None,
     classes: Annotated[str | None, Option(help="Keep only these names or ids: person,2.")] = None,
     agnostic: Annotated[bool, Option("--agnostic", help="Suppress across classes.")] = False,
     backend: options.Backend = "auto",
@@ -65,7 +70,8 @@ def command(
             say(f"{path}: {', '.join(f'{count} {label}' for label, count in counts) or 'nothing'}")
             if pictures:
                 pictures.write(
-                    name, encode_image(annotated(result.image, result.found), name.suffix)
+                    name,
+                    encode_image(annotated(result.image, result.found, detector.task), name.suffix),
                 )
 
     if json_path:
@@ -104,7 +110,7 @@ def _fields(result: Detected | Failed) -> dict[str, Any]:
     if isinstance(result, Failed):
         return {"error": str(result.error)}
     found = result.found
-    detections = [
+    detections: list[dict[str, Any]] = [
         {
             "box": [round(edge, 2) for edge in box],
             "score": round(score, 4),
@@ -115,6 +121,12 @@ def _fields(result: Detected | Failed) -> dict[str, Any]:
             found.to_rows().tolist(), found.labels, strict=True
         )
     ]
+    for index, entry in enumerate(detections):
+        if found.masks is not None:
+            entry["mask"] = run_lengths(found.masks[index])
+        for key, values in (("keypoints", found.keypoints), ("rotated", found.rotated)):
+            if values is not None:
+                entry[key] = values[index].astype(float).round(4).tolist()
     height, width = result.image.shape[:2]
     timing = {stage: round(milliseconds, 3) for stage, milliseconds in found.timing.items()}
     return {"width": width, "height": height, "detections": detections, "timing": timing}

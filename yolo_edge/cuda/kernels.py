@@ -7,14 +7,15 @@ from ctypes import POINTER, c_int32, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
 
-from yolo_edge.errors import YoloEdgeError
+from yolo_edge.errors import UnavailableError, YoloEdgeError
 from yolo_edge.geometry import Placement, Shape
 from yolo_edge.head import Head
 from yolo_edge.thresholds import Thresholds
 
-MAX_LEVELS = 6
-FRAME = struct.Struct("Q8i")  # YoloEdgeFrame
+MAX_LEVELS = 20
+FRAME = struct.Struct("Q9i4x")  # YoloEdgeFrame
 THRESHOLDS = struct.Struct("4f")  # YoloEdgeThresholds
+Meaning = c_int32 * 6  # YoloEdgeMeaning
 
 
 class Level(ctypes.Structure):
@@ -27,32 +28,38 @@ class Level(ctypes.Structure):
 class Heads(ctypes.Structure):
     _fields_ = (
         ("levels", Level * MAX_LEVELS),
-        *(
-            (name, c_int32)
-            for name in ("level_count", "batch", "classes", "bins", "is_half", "channels_last")
-        ),
+        ("meaning", Meaning),
+        *((name, c_int32) for name in ("level_count", "batch", "is_half", "channels_last")),
     )
 
 
+def meaning_of(head: Head) -> "ctypes.Array[c_int32]":
+    if len(head.strides) > MAX_LEVELS:
+        raise UnavailableError(f"The plugin takes {MAX_LEVELS} levels, not {len(head.strides)}.")
+    kind = {"pose": 1, "obb": 2}.get(head.task, 0)
+    return Meaning(len(head.names), head.bins, head.extras, kind, head.logits, head.nms)
+
+
 def heads_at(addresses: Sequence[int], head: Head, shape: Shape, batch: int, half: bool) -> Heads:
-    """Describe planar maps, given in the order of `Head.output_names`."""
+    """Describe planar maps, given in the order of `Head.map_names`."""
+    meaning = meaning_of(head)
     levels = (
         Level(scores, boxes, shape[0] // stride, shape[1] // stride, stride)
         for scores, boxes, stride in zip(addresses[::2], addresses[1::2], head.strides, strict=True)
     )
-    table = (Level * MAX_LEVELS)(*levels)
-    return Heads(table, len(head.strides), batch, len(head.names), head.bins, half, False)
+    return Heads((Level * MAX_LEVELS)(*levels), meaning, len(head.strides), batch, half, False)
 
 
-def packed_frame(address: int, size: Shape, spot: Placement, rgb: bool) -> bytes:
+def packed_frame(address: int, size: Shape, spot: Placement, rgb: bool, padding: int) -> bytes:
     height, width = size
     placed = (spot.left, spot.top, spot.width, spot.height)
-    return FRAME.pack(address, 3 * width, rgb, width, height, *placed)
+    return FRAME.pack(address, 3 * width, rgb, width, height, *placed, padding)
 
 
-def packed_thresholds(thresholds: Thresholds) -> bytes:
+def packed_thresholds(thresholds: Thresholds, head: Head) -> bytes:
     max_det = min(thresholds.max_det, 1 << 24)  # more than any input has cells; exact as a float
-    return THRESHOLDS.pack(thresholds.conf, thresholds.iou, max_det, bool(thresholds.agnostic))
+    agnostic = bool(thresholds.agnostic)
+    return THRESHOLDS.pack(thresholds.conf, thresholds.iou_for(head), max_det, agnostic)
 
 
 @cache
@@ -61,7 +68,7 @@ def load(path: Path) -> ctypes.CDLL:
     library = ctypes.CDLL(str(path))
     library.yolo_edge_letterbox.argtypes = [c_void_p, *[c_int32] * 4, c_void_p, c_void_p]
     library.yolo_edge_batched_nms.argtypes = [POINTER(Heads), *[c_void_p] * 6]
-    library.yolo_edge_nms_workspace_bytes.argtypes = [c_int32, c_int32]
+    library.yolo_edge_nms_workspace_bytes.argtypes = [Meaning, c_int32, c_int32]
     library.yolo_edge_nms_workspace_bytes.restype = c_size_t
     return library
 

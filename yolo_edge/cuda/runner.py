@@ -14,9 +14,10 @@ from yolo_edge.cuda.graph import CudaGraph
 from yolo_edge.cuda.upload import Upload
 from yolo_edge.detections import Detections
 from yolo_edge.frames import Image
-from yolo_edge.geometry import place
+from yolo_edge.geometry import Placement, place
 from yolo_edge.head import Head
 from yolo_edge.pipeline import stage_timing
+from yolo_edge.results import detections_from, top_classes
 from yolo_edge.thresholds import Thresholds
 
 
@@ -29,27 +30,36 @@ class Runner:
 
         # The NMS kernel writes here directly, so only the rows that it keeps are downloaded.
         self._counts = pinned((self.batch,), np.int32)
-        self._rows = pinned((self.batch, cells, 6), np.float32)
+        self._rows = pinned(
+            (self.batch, cells if head.map_names else 1, 6 + head.extras), np.float32
+        )
 
-        sizes = {"images": self.engine.nbytes("images")}
-        self._nms_in_engine = "detections" in self.engine.tensor_names
-        if not self._nms_in_engine:
-            sizes |= {name: self.engine.nbytes(name) for name in head.output_names}
-            sizes["workspace"] = library.yolo_edge_nms_workspace_bytes(self.batch, cells)
+        sizes = {"images": engine.nbytes("images")}
+        self._nms_after = bool(head.map_names) and "detections" not in engine.tensor_names
+        if self._nms_after:
+            sizes |= {name: engine.nbytes(name) for name in head.map_names}
+            meaning = kernels.meaning_of(head)
+            sizes["workspace"] = library.yolo_edge_nms_workspace_bytes(meaning, self.batch, cells)
+        self._whole = np.empty(0)
+        if name := head.whole_output:
+            sizes[name] = engine.nbytes(name)
+            self._whole = pinned(
+                engine.shape(name), np.float16 if engine.is_half(name) else np.float32
+            )
         self._buffers = {name: driver().mem_alloc(size) for name, size in sizes.items()}
 
         self._stream = driver().Stream(1)  # non-blocking: independent of the default stream
-        self._upload = Upload(len(head.names), self.batch, 0)
+        self._upload = Upload(head, self.batch, 0)
         self._graphs: dict[int, CudaGraph] = {}  # by the bytes that they upload
 
     def __call__(self, frames: Sequence[Image], thresholds: Thresholds) -> list[Detections]:
         """Up to `batch` frames."""
         start = perf_counter()
-        pixel_bytes = Upload.bytes_for(frames)
+        placements = [place(frame.shape[:2], self.shape, self._head.resize) for frame in frames]
+        pixel_bytes = Upload.bytes_for(placements)
         if pixel_bytes > self._upload.pixel_bytes:
             self._drop_graphs()
-            self._upload = Upload(len(self._head.names), self.batch, pixel_bytes)
-        placements = [place(frame.shape[:2], self.shape) for frame in frames]
+            self._upload = Upload(self._head, self.batch, pixel_bytes)
         self._upload.fill(frames, placements, thresholds)
         prepared = perf_counter()
 
@@ -60,13 +70,18 @@ class Runner:
             self._stream.synchronize()
         inferred = perf_counter()
 
-        rows = [
-            placement.to_source(self._rows[slot, : self._counts[slot]])
-            for slot, placement in enumerate(placements)
-        ]
+        found = [self._result(slot, spot, thresholds) for slot, spot in enumerate(placements)]
         timing = stage_timing(start, prepared, inferred, perf_counter())
-        share = {stage: milliseconds / len(frames) for stage, milliseconds in timing.items()}
-        return [Detections.from_rows(kept, self._head.names, dict(share)) for kept in rows]
+        for result in found:
+            result.timing.update({stage: ms / len(frames) for stage, ms in timing.items()})
+        return found
+
+    def _result(self, slot: int, placement: Placement, thresholds: Thresholds) -> Detections:
+        head = self._head
+        if head.task == "classify":
+            return top_classes(self._whole[slot], placement, head, thresholds)
+        prototypes = self._whole[slot].transpose(1, 2, 0) if head.task == "segment" else None
+        return detections_from(self._rows[slot, : self._counts[slot]], placement, head, prototypes)
 
     def _capture(self, pixel_bytes: int) -> CudaGraph:
         if not self._graphs:  # TensorRT's first run sets things up in ways that cannot be captured
@@ -85,8 +100,10 @@ class Runner:
         layout = (self.batch, *self.shape, self.engine.is_half("images"))
         kernels.check(library.yolo_edge_letterbox(at["frames"], *layout, at["images"], stream))
         self.engine.enqueue(at, stream)
-        if not self._nms_in_engine:
-            names = self._head.output_names
+        if name := self._head.whole_output:
+            driver().memcpy_dtoh_async(self._whole, self._buffers[name], self._stream)
+        if self._nms_after:
+            names = self._head.map_names
             maps, half = [at[name] for name in names], self.engine.is_half(names[0])
             heads = kernels.heads_at(maps, self._head, self.shape, self.batch, half)
             rest = ("thresholds", "class_mask", "counts", "detections", "workspace")
@@ -100,4 +117,4 @@ class Runner:
         self._drop_graphs()
         self.engine.close()
         # pycuda frees on the last reference, and can only do so while the context is current.
-        del self._upload, self._buffers, self._counts, self._rows, self._stream
+        del self._upload, self._buffers, self._counts, self._rows, self._whole, self._stream

@@ -15,6 +15,7 @@ from yolo_edge.exporter.budget import MIN_AGREEMENT, Budget, Judge
 from yolo_edge.exporter.float_graphs import add_float_graphs
 from yolo_edge.exporter.hold_out import hold_out
 from yolo_edge.exporter.int8_graphs import Int8Graphs
+from yolo_edge.exporter.peer_graph import PeerGraph
 from yolo_edge.exporter.reference import Reference, synthetic_frames
 from yolo_edge.exporter.writer import BundleWriter
 from yolo_edge.files import staged
@@ -33,17 +34,26 @@ def export(
     output: str | os.PathLike[str],
     *,
     calib: FrameSource | None = None,
-    imgsz: InputSize = 640,
+    imgsz: InputSize | None = None,
+    nms: bool | None = None,
+    weights: str | os.PathLike[str] | None = None,
+    names: str | os.PathLike[str] | None = None,
+    reference: str | os.PathLike[str] | None = None,
     targets: Sequence[str] = TARGETS,
     method: str = DEFAULT_METHOD,
     adaptive_rounding: bool = True,
     min_agreement: float | None = None,
     data: str | os.PathLike[str] | None = None,
+    labels: str | os.PathLike[str] | None = None,
     max_map_drop: float | None = None,
     dense: bool = False,
     progress: Progress = silent,
 ) -> Bundle:
     """Write the bundle `output` from a checkpoint's path or a hub name, or raise and write nothing.
+
+    `model` is an Ultralytics or YOLOv5 .pt, an Ultralytics .onnx, or a Darknet .cfg with its
+    `weights` and `names`. `imgsz` is by default the size it was trained at. `nms` chooses between
+    the heads of YOLOv10 and 26. `reference` is the framework's own .onnx, to check our reading.
 
     `calib` adds INT8: a folder, a video, a dataset YAML or a list of paths. INT8 must agree with
     the reference by `min_agreement` on held-out frames or, with the labelled set `data`, lose at
@@ -57,26 +67,31 @@ def export(
         raise YoloEdgeError("An accuracy budget is for INT8, which needs --calib FRAMES.")
     if min_agreement is None and max_map_drop is None:
         min_agreement = MIN_AGREEMENT
-    budget = Budget(min_agreement, None if data is None else Path(data), max_map_drop)
+    budget = Budget(min_agreement, _path(data), max_map_drop, _path(labels))
     destination = Path(output)
     check_replaceable(destination)
 
     progress("Reading the checkpoint", 0, None)
-    checkpoint = load_checkpoint(model)
+    checkpoint = load_checkpoint(model, nms, _path(weights), _path(names))
+    for theirs in filter(None, [Path(model).suffix.lower() == ".onnx" and model, reference]):
+        peer, network = PeerGraph(Path(theirs)), checkpoint.network
+        if network.head.map_names and network.head.nms == peer.is_nms_free:
+            network = load_checkpoint(model, not peer.is_nms_free).network  # the head that it has
+        peer.check(network, synthetic_frames(1)[0])
     head = checkpoint.network.head
-    imgsz = checked_size(imgsz, head.alignment)
-    reference = Reference(checkpoint.network, imgsz)
-    selection = None if calib is None else select_frames(calib, imgsz, progress)
-    frames = hold_out(selection, reference, progress) if selection else None
-    judge = Judge(budget, reference, frames, progress) if frames else None
+    imgsz = checked_size(checkpoint.imgsz if imgsz is None else imgsz, head)
+    ours = Reference(checkpoint.network, imgsz)
+    selection = None if calib is None else select_frames(calib, imgsz, head.resize, progress)
+    frames = hold_out(selection, ours, progress) if selection else None
+    judge = Judge(budget, ours, frames, progress) if frames else None
 
     progress("Tracing and simplifying", 0, None)
     planar = trace(checkpoint.network)
 
     with staged(destination) as folder:
         test_frames = frames.held_out if frames else synthetic_frames()
-        writer = BundleWriter(folder, reference, test_frames, progress)
-        add_float_graphs(writer, planar, reference, wanted, dense)
+        writer = BundleWriter(folder, ours, test_frames, progress)
+        add_float_graphs(writer, planar, ours, wanted, dense)
         calibration = None
         if frames and judge:
             quantiser = Quantiser(planar, head, imgsz, frames.fitting, progress)
@@ -90,3 +105,7 @@ def export(
         writer.finish(checkpoint.source, calibration)
         check_replaceable(destination)  # minutes have passed
     return Bundle.open(destination)
+
+
+def _path(given: str | os.PathLike[str] | None) -> Path | None:
+    return None if given is None else Path(given)

@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from yolo_edge.agreement import agreement, collecting
+from yolo_edge.agreement import DEFAULT_CONF, agreement
 from yolo_edge.calibration.search import Verdict
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.exporter.hold_out import CalibrationFrames
-from yolo_edge.exporter.reference import Reference, detect_all
+from yolo_edge.exporter.reference import Reference, sketch_all
 from yolo_edge.frames import read_image
-from yolo_edge.measure.accuracy import EVAL_CONF, accuracy
-from yolo_edge.measure.dataset import open_dataset
-from yolo_edge.measure.labels import read_labels
+from yolo_edge.measure.accuracy import EVAL_CONF, Scorer
+from yolo_edge.measure.labels import open_labelled
 from yolo_edge.pipeline import Pipeline
 from yolo_edge.progress import Progress, tracked
 from yolo_edge.thresholds import Thresholds
@@ -24,6 +23,7 @@ class Budget:
     min_agreement: float | None
     data: Path | None
     max_map_drop: float | None
+    labels: Path | None = None
 
     def __post_init__(self) -> None:
         if self.min_agreement is not None and not 0 <= self.min_agreement <= 1:
@@ -39,19 +39,18 @@ class Judge:
         self, budget: Budget, reference: Reference, frames: CalibrationFrames, progress: Progress
     ) -> None:
         self._budget, self._frames, self._progress = budget, frames, progress
+        self._head = reference.head
         if budget.data is not None:
-            dataset = open_dataset(budget.data)
-            labels = read_labels(dataset, reference.head.names)
-            if labels is None:
-                raise YoloEdgeError(f"{budget.data} has no label files, so it gives no mAP.")
-            self._images, self._labels = dataset.images, labels
+            self._labelled = open_labelled(budget.data, reference.head, budget.labels)
+            if not self._labelled.truths:
+                raise YoloEdgeError(f"{budget.data} has no labels, so it gives no mAP.")
             self._reference_map = self._map(reference.pipeline(), "Scoring the reference")
 
     def __call__(self, pipeline: Pipeline, subject: str) -> Verdict:
         budget, frames = self._budget, self._frames
         task = f"Checking {subject}"
-        found = detect_all(pipeline, frames.held_out, collecting(), task, self._progress)
-        score = agreement(zip(frames.answers, found, strict=True))
+        found = sketch_all(pipeline, frames.held_out, DEFAULT_CONF, task, self._progress)
+        score = agreement(zip(frames.answers, found, strict=True), self._head.task)
         drop = None
         if budget.data is not None:
             drop = self._reference_map - self._map(pipeline, f"Scoring {subject}")
@@ -64,9 +63,8 @@ class Judge:
         return Verdict(score, drop, shortfall)
 
     def _map(self, pipeline: Pipeline, task: str) -> float:
-        found, sizes = [], []
-        for path in tracked(self._images, task, self._progress):
+        scorer = Scorer(self._head, self._labelled.truths or [])
+        for position, path in enumerate(tracked(self._labelled.images, task, self._progress)):
             image = read_image(path)
-            found += pipeline([image], Thresholds(conf=EVAL_CONF))
-            sizes.append(image.shape[:2])
-        return accuracy(found, self._labels, sizes).map50_95
+            scorer.add(position, pipeline([image], Thresholds(EVAL_CONF))[0], image.shape[:2])
+        return next(iter(scorer.metrics().values()))

@@ -13,7 +13,6 @@ from yolo_edge.exporter.writer import BundleWriter
 from yolo_edge.frames import Image
 from yolo_edge.geometry import input_shape
 from yolo_edge.graph.fp16 import to_fp16
-from yolo_edge.host.decode import dense_bins
 from yolo_edge.host.letterbox import letterboxed
 from yolo_edge.host.sparse import sparse_bins
 
@@ -44,13 +43,12 @@ def check_raw_heads(graph: Finished, reference: Reference, frame: Image, toleran
     head = reference.head
     trunk, *branches = map(OnnxRuntimeSession, graph.runnable)
     usual = input_shape(frame.shape[:2], reference.imgsz, head.alignment)
-    for shape in (usual, (5 * head.alignment, 3 * head.alignment)):
-        tensor = letterboxed(frame, shape)[None]
+    for shape in (usual, head.fixed_shape or (5 * head.alignment, 3 * head.alignment)):
+        tensor, end = letterboxed(frame, shape, head)[None], len(head.map_names)
         wanted, outputs = reference.network.session(tensor), list(trunk(tensor))
-        cells = [np.arange(scores[..., 0].size) for scores in wanted[::2]]
-        outputs[1::2] = (
-            sparse_bins(branches[0].run, outputs, cells) if branches else dense_bins(outputs, cells)
-        )
+        cells = [np.arange(scores[..., 0].size) for scores in wanted[:end:2]]
+        if branches:
+            outputs[1:end:2] = sparse_bins(branches[0].run, outputs[:end], cells)
         for name, expected, found in zip(head.output_names, wanted, outputs, strict=True):
             error = np.abs(found.reshape(expected.shape) - expected).max()
             allowed = tolerance * max(1.0, float(np.ptp(expected)))

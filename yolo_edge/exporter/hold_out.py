@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yolo_edge.agreement import collecting
+from yolo_edge.agreement import DEFAULT_CONF
 from yolo_edge.bundle import Calibration
 from yolo_edge.calibration.frames import Selection
-from yolo_edge.detections import Detections
+from yolo_edge.detections import Rows
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.exporter.reference import Reference, detect_all
+from yolo_edge.exporter.reference import Reference, sketch_all
 from yolo_edge.frames import Image
 from yolo_edge.progress import Progress
 
@@ -22,7 +22,7 @@ _NAMES_SHOWN = 10
 class CalibrationFrames:
     fitting: list[Image]
     held_out: list[Image]  # those with the most objects first
-    answers: list[Detections]  # the reference's, for the held-out frames
+    answers: list[Rows]  # the reference's, for the held-out frames
     notes: list[str]
 
     def record(self, method: str, adaptive_rounding: bool) -> Calibration:
@@ -33,10 +33,9 @@ class CalibrationFrames:
 def hold_out(selection: Selection, reference: Reference, progress: Progress) -> CalibrationFrames:
     """Every fourth by the number of objects, so that both sets get full and empty scenes alike."""
     frames, names = selection.frames, reference.head.names
-    found = detect_all(
-        reference.pipeline(), frames, collecting(), "Running the reference", progress
-    )
-    objects = [detections.class_ids[detections.scores >= _CONFIDENT] for detections in found]
+    task = "Running the reference"
+    found = sketch_all(reference.pipeline(), frames, DEFAULT_CONF, task, progress)
+    objects = [rows[rows[:, 4] >= _CONFIDENT, 5] for rows in found]
     if sum(len(class_ids) > 0 for class_ids in objects) < 2:
         raise YoloEdgeError(
             f"The model detects nothing in all, or all but one, of the {len(frames)} calibration "

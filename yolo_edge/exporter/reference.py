@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from yolo_edge.detections import Detections
+from yolo_edge.agreement import collecting, sketch
+from yolo_edge.detections import Rows
 from yolo_edge.frames import Image
 from yolo_edge.geometry import InputSize
 from yolo_edge.host.pipeline import HostPipeline
 from yolo_edge.model.network import Network
 from yolo_edge.pipeline import Pipeline
 from yolo_edge.progress import Progress, tracked
-from yolo_edge.thresholds import Thresholds
 
 
 class Reference:
@@ -23,14 +23,12 @@ class Reference:
         return HostPipeline(lambda shape: self.network.session, self.head, imgsz or self.imgsz)
 
 
-def detect_all(
-    pipeline: Pipeline,
-    frames: Sequence[Image],
-    thresholds: Thresholds,
-    task: str,
-    progress: Progress,
-) -> list[Detections]:
-    return [pipeline([frame], thresholds)[0] for frame in tracked(frames, task, progress)]
+def sketch_all(
+    pipeline: Pipeline, frames: Sequence[Image], conf: float, task: str, progress: Progress
+) -> list[Rows]:
+    """What `agreement` compares at `conf`, for each frame."""
+    wanted = collecting(conf)
+    return [sketch(pipeline([frame], wanted)[0]) for frame in tracked(frames, task, progress)]
 
 
 def synthetic_frames(count: int = 4) -> list[Image]:

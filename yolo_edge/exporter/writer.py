@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from yolo_edge.agreement import DEFAULT_CONF, agreement, collecting
+from yolo_edge.agreement import DEFAULT_CONF, agreement
 from yolo_edge.backends.self_test import Answers
 from yolo_edge.bundle import (
     FORMAT_VERSION,
@@ -16,18 +16,18 @@ from yolo_edge.bundle import (
     Graph,
     Manifest,
     Precision,
-    Preprocessing,
     SelfTest,
     Source,
     Target,
 )
 from yolo_edge.calibration.search import Outcome
+from yolo_edge.detections import Rows
 from yolo_edge.exporter.finished import Finished
-from yolo_edge.exporter.reference import Reference, detect_all
+from yolo_edge.exporter.reference import Reference, sketch_all
 from yolo_edge.files import hashes_below
 from yolo_edge.frames import Image, encode_image, read_image
 from yolo_edge.geometry import Shape, input_shape, largest_shape, round_up
-from yolo_edge.progress import Progress, tracked
+from yolo_edge.progress import Progress, silent, tracked
 from yolo_edge.thresholds import Thresholds
 from yolo_edge.version import __version__
 
@@ -51,15 +51,15 @@ class BundleWriter:
         shapes = self._shapes()
         self._shape = shapes[0]
         self._self_test = SelfTest(tuple(names), "self_test/answers.json", self._conf())
-        self._thresholds = collecting(self._self_test.conf)
         answers = {
-            shape: reference.pipeline(shape)(self.frames, self._thresholds)
+            shape: sketch_all(
+                reference.pipeline(shape), self.frames, self._self_test.conf, "", silent
+            )
             for shape in tracked(shapes, "Recording the self-test", progress)
         }
         self._expected = answers[self._shape]
         stored = [
-            Answers(shape, [detections.to_rows().tolist() for detections in found])
-            for shape, found in answers.items()
+            Answers(shape, [_rounded(rows) for rows in found]) for shape, found in answers.items()
         ]
         (folder / self._self_test.answers).write_bytes(msgspec.json.encode(stored))
 
@@ -95,10 +95,9 @@ class BundleWriter:
         manifest = Manifest(
             bundle_format=FORMAT_VERSION,
             created_by=f"yolo_edge {__version__}",
-            task="detect",
             source=source,
             head=self.reference.head,
-            preprocessing=Preprocessing(self.reference.imgsz),
+            imgsz=self.reference.imgsz,
             graphs=tuple(self._graphs),
             self_test=self._self_test,
             files=hashes_below(self._folder),
@@ -109,8 +108,9 @@ class BundleWriter:
     def _measured(self, graph: Finished, name: str, outcome: Outcome | None) -> dict[str, Any]:
         pipeline = graph.pipeline(self.reference.head, self._shape)
         task = f"Self-testing {name}"
-        found = detect_all(pipeline, self.frames, self._thresholds, task, self._progress)
-        score = agreement(zip(self._expected, found, strict=True), self._self_test.conf)
+        found = sketch_all(pipeline, self.frames, self._self_test.conf, task, self._progress)
+        pairs = zip(self._expected, found, strict=True)
+        score = agreement(pairs, self.reference.head.task, self._self_test.conf)
         if outcome is None:
             return {"agreement": score, "self_test_agreement": score}
         return {
@@ -124,6 +124,8 @@ class BundleWriter:
     def _shapes(self) -> list[Shape]:
         imgsz, alignment = self.reference.imgsz, self.reference.head.alignment
         height, width = largest_shape(imgsz)
+        if self.reference.head.fixed_shape:
+            return [(height, width)]
         fitted = [input_shape(camera, imgsz, alignment) for camera in _CAMERAS]
         side, smaller = max(height, width), []
         while side > alignment:
@@ -133,6 +135,10 @@ class BundleWriter:
 
     def _conf(self) -> float:
         wanted = _OBJECTS_PER_FRAME * len(self.frames)
-        found = self.reference.pipeline(self._shape)(self.frames, Thresholds(0, max_det=wanted))
-        scores = np.sort(np.concatenate([detections.scores for detections in found]))[::-1]
+        pipeline, best = self.reference.pipeline(self._shape), Thresholds(0, max_det=wanted)
+        scores = np.sort(np.concatenate([pipeline([f], best)[0].scores for f in self.frames]))[::-1]
         return min(DEFAULT_CONF, float(scores[:wanted][-1]))
+
+
+def _rounded(rows: Rows) -> list[list[float]]:
+    return [[float(f"{number:.6g}") for number in row] for row in rows.tolist()]

@@ -35,12 +35,14 @@ def with_host_edges(planar: ir.Model) -> ir.Model:
         name = name_of(output)
         output.name = f"{name}_planar"
         floats = output
-        if output.dtype != ir.DataType.FLOAT:
+        if output.dtype == ir.DataType.FLOAT16:
             floats = add_node(graph, "Cast", [output], f"{name}_float", to=ir.DataType.FLOAT)
+            floats.type = ir.TensorType(ir.DataType.FLOAT)
         last = add_node(graph, "Transpose", [floats], f"{name}/transpose", perm=_TO_LAST)
         last.name = name
-        last.type, last.shape = ir.TensorType(ir.DataType.FLOAT), _channels_last(output)
-        graph.outputs[index] = _as_rows(graph, last) if name.startswith("features") else last
+        last.type, last.shape = floats.type, _channels_last(output)
+        zero = output.metadata_props.get("zero")  # the code for it, which only features state
+        graph.outputs[index] = last if zero is None else _as_rows(graph, last, int(zero))
     return tidy(model)
 
 
@@ -54,20 +56,16 @@ def _pixel_dequantiser(images: ir.Value) -> ir.Node | None:
     return reader.successors()[0] if is_pixels else None
 
 
-def _as_rows(graph: ir.Graph, features: ir.Value) -> ir.Value:
-    width = _channel_count(features)
+def _as_rows(graph: ir.Graph, features: ir.Value, zero: int) -> ir.Value:
+    assert features.shape is not None and features.dtype is not None
+    width = cast(int, features.shape[3])
     name = name_of(features)
     features.name = f"{name}_map"
     flat = add_constant(graph, f"{name}/shape", np.array([-1, width], np.int64))
     rows = add_node(graph, "Reshape", [features, flat], f"{name}_rows")
-    rows = with_zero_row(graph, rows, width, name)
+    rows = with_zero_row(graph, rows, np.full(width, zero, features.dtype.numpy()), name)
     rows.type, rows.shape = features.type, ir.Shape([f"{name}_cells", width])
     return rows
-
-
-def _channel_count(features: ir.Value) -> int:
-    assert features.shape is not None
-    return cast(int, features.shape[3])
 
 
 def _channels_last(value: ir.Value) -> ir.Shape:

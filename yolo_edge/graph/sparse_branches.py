@@ -1,25 +1,29 @@
 """Cut the box branches out of a planar graph, so that the host runs them only where they matter.
 
 The trunk then ends at each level's features. The branch graph takes those as rows, one per cell,
-and computes the same boxes at chosen cells: each 3x3 convolution becomes a gather of nine rows and
-a matrix product. `host/sparse.py` chooses the rows.
+and computes the same boxes and extras at chosen cells: each 3x3 convolution becomes a gather of
+nine rows and a matrix product. `host/sparse.py` chooses the rows.
 
-Declines unless every branch is two plain 3x3 convolutions and then 1x1s, with activations between.
+Declines unless every path through every branch is two plain 3x3 convolutions and then 1x1s, with
+only per-cell arithmetic between.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
+from numpy.typing import NDArray
 
 from yolo_edge.graph.editing import add_constant, add_node, array_of, name_of, tidy
 
-_ACTIVATIONS = frozenset({"Sigmoid", "Mul", "Relu", "LeakyRelu"})
+_PER_CELL = frozenset({"Sigmoid", "Relu", "LeakyRelu", "Add", "Sub", "Mul", "Concat"})
+_STAGES = ("first", "second")
 
 
 class Branch(NamedTuple):
     features: ir.Value
     nodes: list[ir.Node]
+    depths: dict[ir.Value, int]  # how many 3x3 convolutions each value has passed
 
 
 def find_branches(planar: ir.Model) -> list[Branch] | None:
@@ -31,10 +35,11 @@ def find_branches(planar: ir.Model) -> list[Branch] | None:
         nodes = [node for node in planar.graph if node in own]
         read = {value for node in nodes for value in node.inputs if value is not None}
         features = [v for v in read if v.producer() not in own and not v.is_initializer()]
-        if len(features) != 1 or not _is_plain(nodes):
+        depths = _depths(features[0], nodes) if len(features) == 1 else None
+        if depths is None or depths[outputs[index]] != len(_STAGES):
             return None
-        branches.append(Branch(features[0], nodes))
-    return branches
+        branches.append(Branch(features[0], nodes, depths))
+    return branches or None
 
 
 def split_branches(planar: ir.Model) -> tuple[ir.Model, ir.Model] | None:
@@ -45,71 +50,97 @@ def split_branches(planar: ir.Model) -> tuple[ir.Model, ir.Model] | None:
         return None
     graph = ir.Graph([], [], nodes=[], opset_imports=dict(planar.opset_imports), name="branches")
     for level, branch in enumerate(branches):
-        width = _add_branch(graph, branch, level)
-        features = add_node(trunk.graph, "Identity", [branch.features], f"level_{level}")
-        features.name, features.type = f"features_{level}", ir.TensorType(ir.DataType.FLOAT)
-        features.shape = ir.Shape(["batch", width, f"rows_{level}", f"columns_{level}"])
+        source, grid = branch.features, []
+        maker = source.producer()
+        if maker and maker.op_type == "DequantizeLinear" and maker.inputs[0]:
+            # A quarter of the bytes, and only the gathered rows need converting.
+            source, grid = maker.inputs[0], [array_of(value) for value in maker.inputs[1:]]
+        rows = _add_branch(graph, branch, level, grid)
+        assert rows.shape is not None
+        features = add_node(trunk.graph, "Identity", [source], f"level_{level}")
+        features.name, features.type = rows.name, rows.type
+        features.shape = ir.Shape(["batch", rows.shape[1], f"rows_{level}", f"columns_{level}"])
+        features.metadata_props["zero"] = str(grid[1] if grid else 0)
         trunk.graph.outputs[2 * level + 1] = features
     return tidy(trunk), ir.Model(graph, ir_version=planar.ir_version)
 
 
-def _add_branch(graph: ir.Graph, branch: Branch, level: int) -> int:
-    """Return the width of the features."""
-    convolutions = [node for node in branch.nodes if node.op_type == "Conv"]
-    width: int = array_of(convolutions[0].inputs[1]).shape[1]
-    features = ir.val(f"features_{level}", ir.DataType.FLOAT, [f"cells_{level}", width])
+def with_zero_row(graph: ir.Graph, rows: ir.Value, zeros: NDArray[Any], name: str) -> ir.Value:
+    """A last row of zeros is the convolution's padding, for taps that fall outside the map."""
+    last = add_constant(graph, f"{name}/zeros", zeros[None])
+    return add_node(graph, "Concat", [rows, last], name, axis=0)
+
+
+def _add_branch(graph: ir.Graph, branch: Branch, level: int, grid: list[NDArray[Any]]) -> ir.Value:
+    """Return the input for the features, which are codes on `grid` if there is one."""
+    width = array_of(branch.nodes[0].inputs[1]).shape[1]
+    dtype = ir.DataType.from_numpy(grid[1].dtype) if grid else ir.DataType.FLOAT
+    features = ir.val(f"features_{level}", dtype, [f"cells_{level}", width])
     taps = [
         ir.val(f"{stage}_taps_{level}", ir.DataType.INT32, [f"{stage}_cells_{level}", 9])
-        for stage in ("first", "second")
+        for stage in _STAGES
     ]
     graph.inputs.extend([features, *taps])
+    rows_of, patches_of = {branch.features: features}, {}
 
-    rows_of = {branch.features: features}
+    def patches(value: ir.Value, channels: int, name: str) -> ir.Value:
+        rows, depth = rows_of[value], branch.depths[value]
+        if depth > 0:
+            rows = with_zero_row(graph, rows, np.zeros(channels, np.float32), f"{name}/padded")
+        rows = add_node(graph, "Gather", [rows, taps[depth]], f"{name}/patches")
+        flat = add_constant(graph, f"{name}/shape", np.array([-1, 9 * channels], np.int64))
+        rows = add_node(graph, "Reshape", [rows, flat], f"{name}/rows")
+        if depth == 0 and grid:
+            terms = [add_constant(graph, f"{name}/grid_{n}", part) for n, part in enumerate(grid)]
+            rows = add_node(graph, "DequantizeLinear", [rows, *terms], f"{name}/floats")
+        return rows
+
     for node in branch.nodes:
-        name = name_of(node)
-        inputs = [rows_of[value] for value in node.inputs if value in rows_of]
-        if node.op_type != "Conv":
-            settings = {key: attribute.value for key, attribute in node.attributes.items()}
-            rows_of[node.outputs[0]] = add_node(graph, node.op_type, inputs, name, **settings)
-            continue
-        rows, weights = inputs[0], array_of(node.inputs[1])
-        if rows is not features and taps:
-            rows = with_zero_row(graph, rows, weights.shape[1], f"{name}/padded")
-        if taps:
-            patches = add_node(graph, "Gather", [rows, taps.pop(0)], f"{name}/patches")
-            flat = add_constant(graph, f"{name}/shape", np.array([-1, weights[0].size], np.int64))
-            rows = add_node(graph, "Reshape", [patches, flat], f"{name}/rows")
-        matrix = weights.transpose(0, 2, 3, 1).reshape(len(weights), -1)
-        terms = [rows, add_constant(graph, f"{name}/weights", matrix)]
-        terms += [add_constant(graph, f"{name}/bias", array_of(bias)) for bias in node.inputs[2:]]
-        rows_of[node.outputs[0]] = add_node(graph, "Gemm", terms, name, transB=1)
-
-    boxes = rows_of[branch.nodes[-1].outputs[0]]
-    boxes.name, boxes.type = f"boxes_{level}", ir.TensorType(ir.DataType.FLOAT)
-    boxes.shape = ir.Shape([f"second_cells_{level}", len(weights)])
-    graph.outputs.append(boxes)
-    return width
-
-
-def with_zero_row(graph: ir.Graph, rows: ir.Value, width: int, name: str) -> ir.Value:
-    """A last row of zeros is the convolution's padding, for taps that fall outside the map."""
-    zeros = add_constant(graph, f"{name}/zeros", np.zeros((1, width), np.float32))
-    return add_node(graph, "Concat", [rows, zeros], name, axis=0)
-
-
-def _is_plain(nodes: list[ir.Node]) -> bool:
-    kernels = []
-    for node in nodes:
+        name, inputs = name_of(node), [value for value in node.inputs if value]
         if node.op_type == "Conv":
-            given = {key: attribute.value for key, attribute in node.attributes.items()}
-            kernel = given["kernel_shape"][0]
+            source, weights = inputs[0], array_of(inputs[1])
+            if weights.shape[2] == 3 and source not in patches_of:
+                patches_of[source] = patches(source, weights.shape[1], name)
+            matrix = weights.transpose(0, 2, 3, 1).reshape(len(weights), -1)
+            terms = [(patches_of if weights.shape[2] == 3 else rows_of)[source]]
+            terms += [add_constant(graph, f"{name}/weights", matrix)]
+            terms += [add_constant(graph, f"{name}/bias", array_of(bias)) for bias in inputs[2:]]
+            rows_of[node.outputs[0]] = add_node(graph, "Gemm", terms, name, transB=1)
+        else:
+            terms = [
+                rows_of.get(value) or add_constant(graph, f"{name}/{n}", array_of(value).ravel())
+                for n, value in enumerate(inputs)
+            ]
+            settings = {key: attribute.value for key, attribute in node.attributes.items()}
+            rows_of[node.outputs[0]] = add_node(graph, node.op_type, terms, name, **settings)
+
+    dense = branch.nodes[-1].outputs[0]
+    assert dense.shape is not None
+    boxes = rows_of[dense]
+    boxes.name, boxes.type = f"boxes_{level}", ir.TensorType(ir.DataType.FLOAT)
+    boxes.shape = ir.Shape([f"second_cells_{level}", dense.shape[1]])
+    graph.outputs.append(boxes)
+    return features
+
+
+def _depths(features: ir.Value, nodes: list[ir.Node]) -> dict[ir.Value, int] | None:
+    depths = {features: 0}
+    for node in nodes:
+        given = {key: attribute.value for key, attribute in node.attributes.items()}
+        before = {depths[value] for value in node.inputs if value in depths}
+        depth = max(before, default=0)
+        if node.op_type == "Conv":
+            kernel = 3 if depth < len(_STAGES) else 1
             found = [tuple(given[key]) for key in ("kernel_shape", "pads", "strides", "dilations")]
             if given["group"] != 1 or found != [(kernel,) * 2, (kernel // 2,) * 4, (1, 1), (1, 1)]:
-                return False
-            kernels.append(kernel)
-        elif node.op_type not in _ACTIVATIONS or any(v and v.is_initializer() for v in node.inputs):
-            return False
-    return kernels[:2] == [3, 3] and set(kernels[2:]) <= {1}
+                return None
+            depth += kernel // 2
+        else:
+            scalars = all(array_of(v).size == 1 for v in node.inputs if v not in depths)
+            if node.op_type not in _PER_CELL or not scalars or before not in ({1}, {2}):
+                return None
+        depths[node.outputs[0]] = depth
+    return depths
 
 
 def _ancestors(value: ir.Value) -> set[ir.Node]:

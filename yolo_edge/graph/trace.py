@@ -23,18 +23,20 @@ INPUT = "images"
 
 
 def trace(network: Network) -> ir.Model:
-    outputs = network.head.output_names
-    free_axes = {INPUT: {0: "batch", 2: "height", 3: "width"}}
-    for index, name in enumerate(outputs):
-        free_axes[name] = {0: "batch", 2: f"rows_{index // 2}", 3: f"columns_{index // 2}"}
-    side = 2 * network.head.alignment
+    head, outputs = network.head, network.head.output_names
+    free_axes = {name: {0: "batch"} for name in (INPUT, *outputs)}
+    if not head.fixed_shape:
+        free_axes[INPUT] |= {2: "height", 3: "width"}
+        for index, name in enumerate(outputs if head.map_names else ()):
+            free_axes[name] |= {2: f"rows_{index // 2}", 3: f"columns_{index // 2}"}
+    shape = head.fixed_shape or (2 * head.alignment, 2 * head.alignment)
     traced = io.BytesIO()
     with warnings.catch_warnings():
         # The TorchScript exporter is deprecated, but its successor starts at opset 18.
         warnings.simplefilter("ignore")
         torch.onnx.export(
             _taking_raw_pixels(network),
-            (torch.zeros(1, 3, side, side),),
+            (torch.zeros(1, 3, *shape),),
             traced,  # type: ignore[arg-type]
             input_names=[INPUT],
             output_names=outputs,
@@ -47,6 +49,7 @@ def trace(network: Network) -> ir.Model:
         raise CheckFailedError("onnxsim could not validate the simplified graph.")
     model: ir.Model = ir.from_proto(simplified)
     passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+    passes.NameFixPass()(model)
     passes.ClearMetadataAndDocStringPass()(model)
     return model
 
@@ -54,6 +57,6 @@ def trace(network: Network) -> ir.Model:
 def _taking_raw_pixels(network: Network) -> Network:
     """Fold the channel swap and the division by 255 into the first convolution: both are exact."""
     folded = copy.deepcopy(network)
-    stem = next(module for module in folded.modules() if isinstance(module, nn.Conv2d))
+    stem = folded.stem
     stem.weight = nn.Parameter(stem.weight.detach().flip(1) / 255)
     return folded

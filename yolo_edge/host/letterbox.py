@@ -1,32 +1,32 @@
 """Fit a frame into the network input."""
 
-import cv2
 import numpy as np
 
 from yolo_edge.frames import Image
-from yolo_edge.geometry import PADDING, Placement, Shape, place
+from yolo_edge.geometry import Placement, Shape, place
+from yolo_edge.head import Head
 
 
 class Letterbox:
     """An input tensor that is reused: its border is painted only when the frame's size changes."""
 
-    def __init__(self, shape: Shape) -> None:
-        self.shape = shape
+    def __init__(self, shape: Shape, head: Head) -> None:
+        self.shape, self._head = shape, head
         self.tensor = np.empty((1, *shape, 3), np.uint8)
         self._placement: Placement | None = None
 
     def fill(self, frame: Image) -> Placement:
-        spot = place(frame.shape[:2], self.shape)
+        spot = place(frame.shape[:2], self.shape, self._head.resize)
         if spot is not self._placement:
-            self.tensor.fill(PADDING)
+            self.tensor.fill(self._head.padding)
             self._placement = spot
         window = self.tensor[0, spot.top :, spot.left :][: spot.height, : spot.width]
-        cv2.resize(frame, (spot.width, spot.height), window, interpolation=cv2.INTER_LINEAR)
+        spot.resample(frame, window)
         return spot
 
 
-def letterboxed(frame: Image, shape: Shape) -> Image:
-    letterbox = Letterbox(shape)
+def letterboxed(frame: Image, shape: Shape, head: Head) -> Image:
+    letterbox = Letterbox(shape, head)
     letterbox.fill(frame)
     canvas: Image = letterbox.tensor[0]
     return canvas

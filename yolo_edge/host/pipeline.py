@@ -13,6 +13,7 @@ from yolo_edge.host.decode import BinsReader, decode, dense_bins
 from yolo_edge.host.letterbox import Letterbox
 from yolo_edge.host.sparse import sparse_bins
 from yolo_edge.pipeline import BranchSession, Session, stage_timing
+from yolo_edge.results import detections_from, top_classes
 from yolo_edge.thresholds import Thresholds
 
 SHAPES_KEPT = 3  # each holds a compiled model and its activations
@@ -32,7 +33,7 @@ class HostPipeline:
 
         @lru_cache(maxsize=SHAPES_KEPT)
         def specialised(shape: Shape) -> tuple[Letterbox, Session]:
-            return Letterbox(shape), session_for(shape)
+            return Letterbox(shape, head), session_for(shape)
 
         self._specialised = specialised
 
@@ -52,9 +53,15 @@ class HostPipeline:
         prepared = perf_counter()
         outputs = session(letterbox.tensor)
         inferred = perf_counter()
-        rows = placement.to_source(decode(outputs, self._head, thresholds, self._read_bins))
-        timing = stage_timing(start, prepared, inferred, perf_counter())
-        return Detections.from_rows(rows, self._head.names, timing)
+        head = self._head
+        if head.task == "classify":
+            found = top_classes(outputs[0], placement, head, thresholds)
+        else:
+            rows = decode(outputs[: 2 * len(head.strides)], head, thresholds, self._read_bins)
+            prototypes = outputs[-1][0] if head.task == "segment" else None
+            found = detections_from(rows, placement, head, prototypes)
+        found.timing.update(stage_timing(start, prepared, inferred, perf_counter()))
+        return found
 
     def close(self) -> None:
         with self._lock:

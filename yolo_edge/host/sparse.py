@@ -14,16 +14,14 @@ from yolo_edge.host.decode import Cells
 from yolo_edge.pipeline import BranchSession, RawHeads
 
 
-def sparse_bins(
-    branches: BranchSession, outputs: RawHeads, cells: Cells
-) -> list[NDArray[np.float32]]:
+def sparse_bins(branches: BranchSession, maps: RawHeads, cells: Cells) -> list[NDArray[np.float32]]:
     inputs: list[NDArray[Any]] = []
-    for scores, features, chosen in zip(outputs[::2], outputs[1::2], cells, strict=True):
+    for scores, features, chosen in zip(maps[::2], maps[1::2], cells, strict=True):
         neighbours = _neighbours(*scores.shape[1:3])
         around = neighbours[chosen]
         needed = np.zeros(len(neighbours) + 1, bool)
         needed[around] = True
-        first_cells = np.flatnonzero(needed[:-1])
+        first_cells = needed[:-1].nonzero()[0]
         first_taps = _padded(neighbours[first_cells])
         row_of = np.empty(len(needed), np.int32)
         row_of[first_cells] = np.arange(len(first_cells))

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from yolo_edge.errors import YoloEdgeError
+from yolo_edge.files import read_names, read_text
 from yolo_edge.frames import find_images
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -26,8 +27,7 @@ def open_dataset(path: Path) -> Dataset:
     folder = path.absolute().parent if path.name == "images" else path
     for candidate in (folder / "names.txt", folder / "classes.txt"):
         if candidate.is_file():
-            names = [line.strip() for line in read_text(candidate).splitlines() if line.strip()]
-            return Dataset(images, dict(enumerate(names)))
+            return Dataset(images, dict(enumerate(read_names(candidate))))
     return Dataset(images, None)
 
 
@@ -71,15 +71,6 @@ def read_dataset_yaml(path: Path, splits: Sequence[str]) -> Dataset:
     places = [_locate(str(entry), bases, f"{path}, `{split}`") for entry in entries]
     images = [image for place in places for image in image_paths(place)]
     return Dataset(images, _names(document.get("names"), path))
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise YoloEdgeError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise YoloEdgeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def _locate(entry: str, bases: Sequence[Path], where: str) -> Path:

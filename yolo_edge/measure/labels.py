@@ -1,89 +1,58 @@
-"""YOLO text labels: one `class x y width height` line per object, as fractions of the image."""
+"""A dataset's images with their labels: YOLO text, COCO JSON or class folders."""
 
-import math
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.measure.dataset import Dataset, read_text
-
-Labels = NDArray[np.float64]  # (N, 5): the model's class id, then x1, y1, x2, y2 as fractions
-
-_SLACK = 0.05  # labelling tools let boxes overhang the image a little
-
-
-def read_labels(dataset: Dataset, names: tuple[str, ...]) -> list[Labels] | None:
-    """Per image, or None if none has a label file. An image without one shows no objects."""
-    files = [label_file(image) for image in dataset.images]
-    if not any(files):
-        return None
-    class_ids = _model_class_ids(dataset.names, names)
-    return [_read(file, class_ids) if file else np.empty((0, 5)) for file in files]
+from yolo_edge.frames import files_below
+from yolo_edge.head import Head
+from yolo_edge.measure.coco_labels import read_coco
+from yolo_edge.measure.dataset import open_dataset
+from yolo_edge.measure.truth import Truth, model_class_ids
+from yolo_edge.measure.yolo_labels import label_file, read_label_file
 
 
-def label_file(image: Path) -> Path | None:
-    """In the `labels` folder that mirrors `images`, or else beside the image."""
-    beside = image.absolute().with_suffix(".txt")
-    parts = beside.parts
-    mirrors = [
-        Path(*parts[:index], "labels", *parts[index + 1 :])
-        for index in reversed(range(len(parts) - 1))
-        if parts[index] == "images"
-    ]
-    return next((file for file in [*mirrors[:1], beside] if file.is_file()), None)
+class Labelled(NamedTuple):
+    images: list[Path]
+    truths: list[list[Truth]] | None  # per image, or None if there are no labels at all
 
 
-def _model_class_ids(theirs: dict[int, str] | None, ours: tuple[str, ...]) -> dict[int, int]:
-    """By name where the model knows every name. Lists that only spell some differently go by id."""
-    by_id = {class_id: class_id for class_id in range(len(ours))}
-    if theirs is None or theirs == dict(enumerate(ours)):
-        return by_id
-    known = {name.casefold(): class_id for class_id, name in enumerate(ours)}
-    matched = {
-        key: known[name.casefold()] for key, name in theirs.items() if name.casefold() in known
-    }
-    if len(matched) == len(theirs):
-        return matched
-    if theirs.keys() == by_id.keys() and matched.items() <= by_id.items():
-        return by_id
-    stranger = next(name for key, name in theirs.items() if key not in matched)
-    raise YoloEdgeError(
-        f"The dataset's {len(theirs)} classes are not the model's {len(ours)}: the model has no "
-        f"{stranger!r}. Use a dataset labelled for this model."
-    )
+def open_labelled(data: Path, head: Head, labels: Path | None = None) -> Labelled:
+    """An image without a label file shows no objects; with `labels`, it is left out instead."""
+    if head.task == "classify":
+        return _class_folders(data, head)
+    dataset = open_dataset(data)
+    if labels is None:
+        files = [label_file(image) for image in dataset.images]
+        if not any(files):
+            return Labelled(dataset.images, None)
+        class_ids = model_class_ids(dataset.names, head.names)
+        truths = [read_label_file(file, head, class_ids) if file else [] for file in files]
+        return Labelled(dataset.images, truths)
+
+    if labels.is_dir():
+        by_stem = {file.stem: file for file in files_below(labels) if file.suffix == ".txt"}
+        # The dataset's names belong to its own labels, which may be for another task.
+        same = dataset.names is not None and len(dataset.names) == len(head.names)
+        class_ids = model_class_ids(dataset.names if same else None, head.names)
+        found = {
+            image: read_label_file(by_stem[image.stem], head, class_ids)
+            for image in dataset.images
+            if image.stem in by_stem
+        }
+    else:
+        found = read_coco(labels, dataset.images, head)
+    if not found:
+        raise YoloEdgeError(f"{labels} has labels for none of the images in {data}.")
+    return Labelled(list(found), list(found.values()))
 
 
-def _read(file: Path, class_ids: dict[int, int]) -> Labels:
-    rows = []
-    for number, line in enumerate(read_text(file).splitlines(), 1):
-        if fields := line.partition("#")[0].split():
-            try:
-                rows.append(_parse(fields, class_ids))
-            except ValueError as error:
-                raise YoloEdgeError(f"{file}, line {number}: {error}.") from None
-    return np.array(rows, np.float64).reshape(-1, 5)
-
-
-def _parse(fields: list[str], class_ids: dict[int, int]) -> list[float]:
-    is_polygon = len(fields) >= 7 and len(fields) % 2 == 1
-    if len(fields) != 5 and not is_polygon:
-        raise ValueError(
-            f"expected `class x y width height` or a polygon, not {len(fields)} value(s)"
-        )
-    try:
-        class_id, *numbers = map(float, fields)
-    except ValueError:
-        raise ValueError(
-            f"expected only numbers, with a decimal point, in {' '.join(fields)!r}"
-        ) from None
-    if class_id not in class_ids:
-        raise ValueError(f"class {fields[0]} is not among the ids 0 to {max(class_ids)}")
-    if not all(math.isfinite(n) and -_SLACK <= n <= 1 + _SLACK for n in numbers):
-        raise ValueError("coordinates must be fractions of the image's size, from 0 to 1")
-    if is_polygon:
-        xs, ys = numbers[::2], numbers[1::2]
-        return [class_ids[int(class_id)], min(xs), min(ys), max(xs), max(ys)]
-    x, y, width, height = numbers
-    return [class_ids[int(class_id)], x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+def _class_folders(data: Path, head: Head) -> Labelled:
+    root = next((data / split for split in ("val", "test") if (data / split).is_dir()), data)
+    images = open_dataset(root).images
+    if not root.is_dir() or any(image.parent == root for image in images):
+        return Labelled(images, None)
+    folders = sorted(path.name for path in root.glob("[!.]*") if path.is_dir())
+    class_ids = model_class_ids(dict(enumerate(folders)), head.names)
+    of_folder = {folder: class_ids[index] for index, folder in enumerate(folders)}
+    return Labelled(images, [[Truth(of_folder[i.relative_to(root).parts[0]])] for i in images])

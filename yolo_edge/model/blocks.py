@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -86,3 +87,79 @@ class SPPF(nn.Module):
 class Concat(nn.Module):
     def forward(self, *parts: Tensor) -> Tensor:
         return torch.cat(parts, 1)
+
+
+class HalfBypass(nn.Module):
+    """Split in two, run one part through the units, and merge: C2, and partial self-attention."""
+
+    def __init__(
+        self,
+        expand: nn.Module,
+        widths: Sequence[int],
+        worked: int,
+        units: nn.Module,
+        merge: nn.Module,
+    ) -> None:
+        super().__init__()
+        self.expand, self.widths, self.worked = expand, list(widths), worked
+        self.units, self.merge = units, merge
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts = list(self.expand(x).split(self.widths, 1))
+        parts[self.worked] = self.units(parts[self.worked])
+        merged: Tensor = self.merge(torch.cat(parts, 1))
+        return merged
+
+
+class C3(nn.Module):
+    """Two paths from one input, of which one has the units, merged."""
+
+    def __init__(self, worked: nn.Module, bypass: nn.Module, merge: nn.Module) -> None:
+        super().__init__()
+        self.worked, self.bypass, self.merge = worked, bypass, merge
+
+    def forward(self, x: Tensor) -> Tensor:
+        merged: Tensor = self.merge(torch.cat([self.worked(x), self.bypass(x)], 1))
+        return merged
+
+
+class Residual(nn.Module):
+    def __init__(self, inner: nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, x: Tensor) -> Tensor:
+        total: Tensor = x + self.inner(x)
+        return total
+
+
+class Pick(nn.Module):
+    """One of the several things that an earlier layer gave."""
+
+    def __init__(self, index: int) -> None:
+        super().__init__()
+        self.index = index
+
+    def forward(self, several: Sequence[Any], *ignored: Any) -> Any:
+        return several[self.index]
+
+
+def conv_of(weight: Tensor, bias: Tensor | None, **settings: Any) -> nn.Conv2d:
+    outputs, inputs, rows, columns = weight.shape
+    inputs *= settings.get("groups", 1)
+    conv = nn.Conv2d(inputs, outputs, (rows, columns), bias=bias is not None, **settings)
+    conv.load_state_dict({"weight": weight} | ({} if bias is None else {"bias": bias}))
+    return conv
+
+
+def reparameterised(large: Conv, small: Conv, activation: nn.Module) -> Conv:
+    """Two parallel depthwise branches, as they were trained, folded into the larger kernel."""
+    first, second = (
+        nn.utils.fuse_conv_bn_eval(branch.conv.eval(), branch.norm.eval())  # type: ignore[arg-type]
+        for branch in (large, small)
+    )
+    assert first.bias is not None and second.bias is not None
+    margin = (first.weight.shape[2] - second.weight.shape[2]) // 2
+    first.weight.data += nn.functional.pad(second.weight.data, [margin] * 4)
+    first.bias.data += second.bias.data
+    return Conv(first, nn.Identity(), activation)

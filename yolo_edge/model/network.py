@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,10 +11,17 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from yolo_edge.head import Head
+from yolo_edge.model.heads import HeadModule
 from yolo_edge.pipeline import RawHeads
 
 PREVIOUS = -1
 _PROBE_SIDE = 256  # a multiple of every stride in use
+_CLASSIFIER_ALIGNMENT = 32
+_LUMA = (0.299, 0.587, 0.114)
+
+
+class UnsupportedError(Exception):
+    """The model's file is readable, but holds something that we cannot reproduce."""
 
 
 class Layer(NamedTuple):
@@ -25,17 +32,32 @@ class Layer(NamedTuple):
 class Network(nn.Module):
     """Takes (batch, 3, height, width) RGB in 0..1 to raw heads, as `Head` describes them."""
 
-    def __init__(self, layers: Sequence[Layer], names: Sequence[str]) -> None:
+    def __init__(self, layers: Sequence[Layer], names: Sequence[str] | None, **traits: Any) -> None:
+        """`traits` are fields of `Head`, beyond the last layer's. Without names, ids serve."""
         super().__init__()
         self.layers = nn.ModuleList(layer.module for layer in layers)
         self.sources = [tuple(layer.sources) for layer in layers]
+        if not isinstance(last := layers[-1].module, HeadModule):
+            raise UnsupportedError("it does not end in a head")
+        traits = last.traits | traits
+        _take_colour(self.stem)
+        height, width = traits.get("fixed_shape") or (_PROBE_SIDE, _PROBE_SIDE)
         self.eval()
         with torch.no_grad():
-            outputs = self(torch.zeros(1, 3, _PROBE_SIDE, _PROBE_SIDE))
-        if outputs[0].shape[1] != len(names):
-            raise ValueError(f"it has {len(names)} names for {outputs[0].shape[1]} classes")
-        strides = tuple(_PROBE_SIDE // scores.shape[2] for scores in outputs[::2])
-        self.head = Head(tuple(names), strides, outputs[1].shape[1] // 4)
+            outputs = self(torch.zeros(1, 3, height, width))
+
+        classes = outputs[0].shape[1]
+        if names is not None and len(names) != classes:
+            raise UnsupportedError(f"there are {len(names)} names for its {classes} classes")
+        strides, bins = [_CLASSIFIER_ALIGNMENT], 1
+        if traits.get("task") != "classify":
+            strides = [height // boxes.shape[2] for boxes in outputs[1::2]]
+            bins = (outputs[1].shape[1] - traits.get("extras", 0)) // 4
+        self.head = Head(tuple(names or map(str, range(classes))), tuple(strides), bins, **traits)
+
+    @property
+    def stem(self) -> nn.Conv2d:
+        return next(module for module in self.modules() if isinstance(module, nn.Conv2d))
 
     def forward(self, images: Tensor) -> list[Tensor]:
         outputs = [self.layers[0](images)]
@@ -49,3 +71,12 @@ class Network(nn.Module):
         """The reference as a `Session`, so that it runs in the runtime's own pipeline."""
         images = torch.from_numpy(tensor).flip(3).permute(0, 3, 1, 2) / 255
         return [output.permute(0, 2, 3, 1).contiguous().numpy() for output in self(images)]
+
+
+def _take_colour(stem: nn.Conv2d) -> None:
+    """Fold the conversion to grey into a one-channel stem, so that every model takes colour."""
+    if stem.in_channels == 1:
+        stem.weight = nn.Parameter(stem.weight.data * torch.tensor(_LUMA)[:, None, None])
+        stem.in_channels = 3
+    if stem.in_channels != 3:
+        raise UnsupportedError(f"it takes {stem.in_channels} channels, and frames have 1 or 3")

@@ -37,7 +37,8 @@ def compile(
     graph, gpu = _graph(bundle, precision, options), gpu_named(options.device)
     dla = dla_core(options.device)
     shape = build.shape or largest_shape(options.imgsz)
-    in_engine = build.nms_in_engine and nvcc.find_headers(_version()) is not None
+    wanted_inside = build.nms_in_engine and bundle.head.task != "classify"
+    in_engine = wanted_inside and nvcc.find_headers(_version()) is not None
     executes = f"{precision} on {gpu.name}" + ("" if dla is None else "'s DLA, with GPU fallback")
     progress("Building the plugin", 0, None)
     library = _library(in_engine)

@@ -11,6 +11,7 @@ from yolo_edge.backends.tensorrt.monitor import watch
 from yolo_edge.backends.tensorrt.pinning import pinned
 from yolo_edge.backends.tensorrt.timing_cache import attach_timing_cache, save_timing_cache
 from yolo_edge.bundle import Precision
+from yolo_edge.cuda.kernels import meaning_of
 from yolo_edge.cuda.tensorrt_log import LOGGER, failure
 from yolo_edge.geometry import Shape
 from yolo_edge.head import Head
@@ -87,13 +88,13 @@ def _config(builder: trt.Builder, precision: Precision) -> trt.IBuilderConfig:
 def _append_nms(network: trt.INetworkDefinition, head: Head) -> None:
     outputs = [network.get_output(index) for index in range(network.num_outputs)]
     by_name = {tensor.name: tensor for tensor in outputs}
-    for tensor in outputs:
+    inputs = [by_name[name] for name in head.map_names]
+    for tensor in inputs:
         network.unmark_output(tensor)
-    inputs = [by_name[name] for name in head.output_names]
     inputs.append(network.add_input("thresholds", trt.DataType.FLOAT, trt.Dims([4])))
     inputs.append(network.add_input("class_mask", trt.DataType.INT32, trt.Dims([len(head.names)])))
 
-    description = np.array([len(head.names), head.bins, *head.strides], np.int32)
+    description = np.array([*meaning_of(head), *head.strides], np.int32)
     field = trt.PluginField("head", description.data, trt.PluginFieldType.INT32)
     fields = trt.PluginFieldCollection([field])
     registry = trt.get_plugin_registry()
