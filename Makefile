@@ -29,12 +29,18 @@ lint: environment
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-environment: $(VENV)/installed $(TOOLKIT) $(BINDINGS)
+environment: $(VENV)/installed $(VENV)/oracles $(TOOLKIT) $(BINDINGS)
 
 $(VENV)/installed: pyproject.toml setup.py
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) --editable '.[dev]'
 	touch $@
+
+# Peers whose requirements clash with ours: OpenCV 4 for its Darknet importer, and YOLOv5.
+$(VENV)/oracles: | $(VENV)/installed
+	$(PIP) --no-deps --upgrade --target $@.partial 'opencv-python-headless==4.*' yolov5==7.0.14 \
+		'setuptools<80' gitpython gitdb smmap pandas seaborn
+	mv $@.partial $@
 
 $(VENV)/toolkit: | $(VENV)/installed
 	$(PIP) --target $@ 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*'

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from yolo_edge.frames import read_image
 
@@ -18,6 +19,14 @@ def python(*arguments, env=None, **options):
     command = [sys.executable, *map(str, arguments)]
     environment = {**os.environ, "COLUMNS": "200", **(env or {})}
     return subprocess.run(command, capture_output=True, text=True, env=environment, **options)
+
+
+def oracle(*arguments):
+    """Python with OpenCV 4 and YOLOv5 in front, which `make test` installs apart."""
+    folder = Path(sys.prefix) / "oracles"
+    if not folder.is_dir():
+        pytest.skip("`make test` installs the oracles")
+    return succeeded(python(*arguments, env={"PYTHONPATH": str(folder)}))
 
 
 def succeeded(result):
@@ -38,12 +47,42 @@ def assert_same(these, those):
         np.testing.assert_array_equal(this.to_rows(), that.to_rows())
 
 
-def assert_reproduces_ultralytics(detector, data):
-    expected = json.loads((data / "expected" / "yolov8n.json").read_text())
+def assert_reproduces(detector, data, answers, pixels=0.5):
+    expected = json.loads((data / "expected" / f"{answers}.json").read_text())
     assert len(expected) == 16
     for name, objects in expected.items():
         found = detector(data / "coco_val" / "images" / name)
         assert found.class_ids.tolist() == [entry["class_id"] for entry in objects], name
         boxes = np.reshape([entry["xyxy"] for entry in objects], (-1, 4))
-        np.testing.assert_allclose(found.boxes, boxes, rtol=0, atol=0.5)
+        np.testing.assert_allclose(found.boxes, boxes, rtol=0, atol=pixels)
         np.testing.assert_allclose(found.scores, [e["score"] for e in objects], rtol=0, atol=0.005)
+        for index, entry in enumerate(objects):
+            if "mask_area" in entry:
+                assert found.masks[index].sum() == pytest.approx(entry["mask_area"], rel=0.03)
+            if "keypoints" in entry:
+                np.testing.assert_allclose(found.keypoints[index], entry["keypoints"], atol=0.1)
+
+
+def assert_whole_flow(model, frames, folder, **options):
+    """Export with INT8; then compile, run, eval and bench on each host back end."""
+    from yolo_edge.cli import app
+    from yolo_edge.exporter import export
+
+    # Random weights amplify rounding, so no floor is set. Each self-test still has to pass.
+    bundle = export(model, folder / "bundle", calib=frames, min_agreement=0, **options)
+    assert min(graph.agreement for graph in bundle.manifest.graphs) > 0.3
+    assert bundle.graph("host", "fp32").agreement > 0.99
+
+    def run(command, *more):
+        report = folder / f"{command}.json"
+        app([command, *map(str, [bundle.folder, *more, "--json", report])], standalone_mode=False)
+        return report.read_text()
+
+    timed = json.loads(run("bench", "--runs", 1, "--frame", "160x120"))["results"]
+    for backend in ("openvino", "onnxruntime"):
+        assert {row["precision"] for row in timed if row["backend"] == backend} >= {"int8", "fp32"}
+    assert json.loads(run("eval", frames))["metrics"]["agreement with FP32"] > 0.3
+    first = json.loads(run("run", frames, "--conf", 0.05, "--save", folder / "out").splitlines()[0])
+    own = {"segment": "mask", "pose": "keypoints", "obb": "rotated"}.get(bundle.head.task, "box")
+    assert own in first["detections"][0]
+    return bundle

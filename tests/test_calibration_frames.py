@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
+from nms_cases import head_of
 from yolo_edge import YoloEdgeError
 from yolo_edge.calibration.frames import KEPT, select_frames
 from yolo_edge.host.letterbox import letterboxed
@@ -13,7 +14,7 @@ def scene(seed, size=(96, 64)):
 
 
 def select(source):
-    return select_frames(source, 128, silent)
+    return select_frames(source, 128, "letterbox", silent)
 
 
 def test_a_folder_a_list_and_a_yaml_give_the_same_frames(tmp_path):
@@ -28,7 +29,9 @@ def test_a_folder_a_list_and_a_yaml_give_the_same_frames(tmp_path):
         selection = select(source)
         for kept, original in zip(selection.frames, originals, strict=True):
             assert max(kept.shape) <= 128
-            np.testing.assert_array_equal(*(letterboxed(f, (128, 128)) for f in (kept, original)))
+            np.testing.assert_array_equal(
+                *(letterboxed(f, (128, 128), head_of(1)) for f in (kept, original))
+            )
         assert selection.notes == ["Only 3 frames: INT8 and its check need 32 or more."]
 
 

@@ -1,6 +1,7 @@
 import hashlib
 import http.server
 import os
+import shlex
 import threading
 import zipfile
 
@@ -11,7 +12,8 @@ from support import python, succeeded, yolo_edge
 from yolo_edge import YoloEdgeError
 from yolo_edge.model import inert_pickle
 from yolo_edge.model.checkpoint import load_checkpoint
-from yolo_edge.model.ultralytics import UnsupportedError, network_of
+from yolo_edge.model.network import UnsupportedError
+from yolo_edge.model.ultralytics import network_of
 
 
 @pytest.fixture
@@ -24,13 +26,13 @@ class Hostile:
         self.marker = marker
 
     def __reduce__(self):
-        return os.mkdir, (str(self.marker),)
+        return os.system, (f"touch {shlex.quote(str(self.marker))}",)
 
 
 def test_nothing_that_a_pickle_names_is_called(tmp_path):
     torch.save({"model": Hostile(tmp_path / "made")}, tmp_path / "hostile.pt")
-    assert inert_pickle.load(tmp_path / "hostile.pt")["model"].path.endswith("mkdir")
-    with pytest.raises(YoloEdgeError, match="hostile.pt"):
+    assert inert_pickle.load(tmp_path / "hostile.pt")["model"].path.endswith("system")
+    with pytest.raises(YoloEdgeError, match=r"hostile\.pt.*system"):
         load_checkpoint(tmp_path / "hostile.pt")
     assert not (tmp_path / "made").exists()
 
@@ -47,7 +49,8 @@ def test_ultralytics_is_never_imported(weights):
         import sys
         from yolo_edge.model.checkpoint import load_checkpoint
         checkpoint = load_checkpoint(sys.argv[1])
-        print(checkpoint.network.head.names[9], checkpoint.source.licence, "ultralytics" in sys.modules)
+        print(checkpoint.network.head.names[9], checkpoint.source.licence)
+        print("ultralytics" in sys.modules)
     """
     output = succeeded(python("-c", script, weights))
     assert output.startswith("traffic light AGPL-3.0") and output.endswith("False\n")

@@ -92,7 +92,7 @@ def test_compiled_ir_runs_in_plain_openvino(cli, tiny_bundle):
 
 
 def test_eval_scores_labels_or_else_agreement(cli, tiny_bundle, photos):
-    assert re.search(r"Agreement with FP32 0\.9", cli("eval", tiny_bundle, photos))
+    assert re.search(r"agreement with FP32 0\.9", cli("eval", tiny_bundle, photos))
     with Detector(tiny_bundle) as detector:
         for path in photos.rglob("*.png"):
             found, size = detector(path, conf=0.05), cv2.imread(str(path)).shape[1::-1]

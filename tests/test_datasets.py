@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from yolo_edge import YoloEdgeError
+from yolo_edge.head import Head
 from yolo_edge.measure.dataset import open_dataset
-from yolo_edge.measure.labels import read_labels
+from yolo_edge.measure.labels import open_labelled
 
 NAMES = ("cat", "no", "007")
 
@@ -17,9 +18,10 @@ def root(tmp_path):
     return tmp_path / "pets"
 
 
-def labels_from(root, text, source=None, names=NAMES):
+def labels_from(root, text):
     (root / "labels" / "val" / "a.txt").write_bytes(text.encode())
-    return read_labels(open_dataset(source or root), names)
+    truths = open_labelled(root, Head(NAMES, (8,), 1)).truths
+    return [np.reshape([(t.class_id, *t.box) for t in image], (-1, 5)) for image in truths]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from yolo_edge.geometry import PADDING, input_shape, place
+from nms_cases import head_of
+from yolo_edge.geometry import input_shape, place
 from yolo_edge.host.letterbox import Letterbox, letterboxed
 
 
@@ -21,21 +22,23 @@ def test_input_shape(frame, imgsz, shape):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_box_returns_from_the_letterbox_to_where_it_was(seed):
+@pytest.mark.parametrize("resize", ["letterbox", "stretch", "crop"])
+def test_a_box_returns_from_the_input_to_where_it_was(seed, resize):
+    head = head_of(1, resize=resize)
     random = np.random.default_rng(seed)
-    height, width = random.integers(200, 2000, 2).tolist()
-    box = np.array([width // 5, height // 4, width // 2, height * 3 // 4])
+    height, width = random.integers((600, 700), (900, 2000)).tolist()
+    box = np.array([width * 0.3, height * 0.35, width * 0.5, height * 0.7], int)
     frame = np.zeros((height, width, 3), np.uint8)
     frame[box[1] : box[3], box[0] : box[2]] = 255
-    rows, columns = np.nonzero(letterboxed(frame, (384, 640))[..., 0] > 127)
+    rows, columns = np.nonzero(letterboxed(frame, (384, 640), head)[..., 0] > 127)
     seen = np.float32([[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1, 0.5, 7]])
-    [back] = place((height, width), (384, 640)).to_source(seen)
-    np.testing.assert_allclose(back[:4], box, atol=max(height / 384, width / 640) * 0.51)
+    [back] = place((height, width), (384, 640), resize).to_source(seen)
+    np.testing.assert_allclose(back[:4], box, atol=max(height / 384, width / 640) * 0.6)
     assert back[4:].tolist() == [0.5, 7]
 
 
 def test_a_reused_input_keeps_nothing_of_the_last_frame():
-    letterbox = Letterbox((64, 64))
+    letterbox = Letterbox((64, 64), head_of(1))
     letterbox.fill(np.zeros((64, 64, 3), np.uint8))
     letterbox.fill(np.full((32, 64, 3), 200, np.uint8))
-    assert letterbox.tensor[0, :, 0, 0].tolist() == [PADDING] * 16 + [200] * 32 + [PADDING] * 16
+    assert letterbox.tensor[0, :, 0, 0].tolist() == [114] * 16 + [200] * 32 + [114] * 16

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nms_cases import CASES
+from nms_cases import CASES, head_of
 from support import ROOT
 from yolo_edge.cuda import kernels, nvcc
 from yolo_edge.errors import YoloEdgeError
@@ -32,7 +32,8 @@ def test_it_builds_once_for_orin_hopper_and_thor(empty_cache, monkeypatch):
     library = nvcc.library(["87", "90", "110"])
     for architecture in (b"sm_87", b"sm_90", b"sm_110"):
         assert architecture in library.read_bytes()
-    assert kernels.load(library).yolo_edge_nms_workspace_bytes(2, 8400) > 2 * 8400 * 6 * 4
+    meaning = kernels.meaning_of(head_of(80))
+    assert kernels.load(library).yolo_edge_nms_workspace_bytes(meaning, 2, 8400) > 2 * 8400 * 6 * 4
     monkeypatch.delattr(subprocess, "run")
     assert nvcc.library(["87", "90", "110"]) == library
 
@@ -72,7 +73,10 @@ def test_nms_arithmetic_equals_the_hosts_bit_for_bit(on_host, name, dtype, chann
     heads = kernels.heads_at(addresses, case.head, case.shape, 2, dtype == np.float16)
     heads.channels_last = channels_last
     mask = [wanted.classes is None or n in wanted.classes for n in range(len(case.head.names))]
-    rows, packed = np.empty((cells, 6), np.float32), kernels.packed_thresholds(wanted)
+    rows, packed = (
+        np.empty((cells, 6 + case.head.extras), np.float32),
+        kernels.packed_thresholds(wanted, case.head),
+    )
     count = on_host.nms_on_host(ctypes.byref(heads), 1, packed, np.int32(mask).ctypes, rows.ctypes)
     np.testing.assert_array_equal(rows[:count], decode(case.maps, case.head, wanted))
 
@@ -81,10 +85,14 @@ def test_nms_arithmetic_equals_the_hosts_bit_for_bit(on_host, name, dtype, chann
 @pytest.mark.parametrize(
     "size", [(720, 1280), (1080, 1920), (375, 500), (97, 31), (1, 1), (20, 8000)]
 )
-def test_letterbox_arithmetic_matches_opencv(on_host, size, rgb):
+@pytest.mark.parametrize("resize", ["letterbox", "stretch"])
+def test_letterbox_arithmetic_matches_opencv(on_host, size, rgb, resize):
+    head = head_of(1, resize=resize, padding=127)
     frame = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
     source = np.ascontiguousarray(frame[..., ::-1]) if rgb else frame
     canvas = np.zeros((640, 640, 3), np.uint8)
-    packed = kernels.packed_frame(source.ctypes.data, size, place(size, (640, 640)), rgb)
+    packed = kernels.packed_frame(
+        source.ctypes.data, size, place(size, (640, 640), resize), rgb, 127
+    )
     on_host.letterbox_on_host(packed, 640, 640, canvas.ctypes)
-    np.testing.assert_allclose(canvas, letterboxed(frame, (640, 640)), rtol=0, atol=1)
+    np.testing.assert_allclose(canvas, letterboxed(frame, (640, 640), head), rtol=0, atol=1)

@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from tiny import IMGSZ, tiny_checkpoint
-from yolo_edge import Detections
 from yolo_edge.agreement import agreement
 from yolo_edge.calibration.placement import plan_for
 from yolo_edge.calibration.quantiser import Quantiser, calibration_cache_text
@@ -131,7 +130,7 @@ def test_adaptive_rounding_beats_nearest_and_neither_shifts_the_mean(groups, blo
 
 
 def detections(*rows):
-    return Detections.from_rows(np.float32(rows).reshape(-1, 6), ("a", "b"), {})
+    return np.float32(rows).reshape(-1, 6)
 
 
 BOX = (0, 0, 99, 99)
@@ -152,3 +151,19 @@ BOX = (0, 0, 99, 99)
 def test_agreement_worked_by_hand(found, expected):
     pair = detections((*BOX, 0.8, 0)), detections(*found)
     assert agreement([pair]) == pytest.approx(expected) == agreement([pair[::-1]])
+
+
+@pytest.mark.parametrize(
+    ("task", "details", "same", "different"),
+    [
+        ("segment", [1] * 32 + [0] * 32, [1] * 32 + [0] * 32, [0] * 32 + [1] * 32),
+        ("pose", [10, 10, 1, 50, 50, 0], [10, 10, 1, 90, 90, 0], [60, 60, 1, 50, 50, 0]),
+        ("obb", [80, 8, 0.3], [8, 80, 0.3 + np.pi / 2], [80, 8, 0.3 + np.pi / 2]),
+    ],
+)
+def test_agreement_sees_each_tasks_own_output(task, details, same, different):
+    reference, alike, unlike = (
+        np.float32([[*BOX, 0.8, 0, *d]]) for d in (details, same, different)
+    )
+    assert agreement([(reference, alike)], task) == pytest.approx(1, abs=1e-3)
+    assert agreement([(reference, unlike)], task) < 0.52

@@ -6,7 +6,7 @@ from functools import cache
 import cv2
 import pytest
 
-from support import assert_reproduces_ultralytics, python, succeeded, yolo_edge
+from support import assert_reproduces, python, succeeded, yolo_edge
 from yolo_edge import Detector
 from yolo_edge.backends.onnxruntime import pipeline_of
 from yolo_edge.bundle import Bundle
@@ -19,13 +19,13 @@ FP32_MAP = 36.82
 @cache
 def map_of(bundle, backend, precision, data):
     with Detector(bundle, backend, precision, imgsz=(640, 640)) as detector:
-        return evaluate(detector, data / "coco_val").accuracy.map50_95
+        return evaluate(detector, data / "coco_val").metrics["mAP50-95"]
 
 
 @pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
 def test_fp32_reproduces_ultralytics(real_bundle, data, backend):
     with Detector(real_bundle, backend, "fp32", imgsz=(640, 640)) as detector:
-        assert_reproduces_ultralytics(detector, data)
+        assert_reproduces(detector, data, "yolov8n")
     assert map_of(real_bundle, backend, "fp32", data) == pytest.approx(FP32_MAP, abs=0.05)
 
 
@@ -49,7 +49,7 @@ def test_tensorrts_int8_graph_keeps_its_accuracy_on_onnx_runtime(real_bundle, da
     graph = onnx_ir.load(bundle.verified(bundle.graph("tensorrt", "int8", "fp32").file))
     with Detector(real_bundle, "onnxruntime", imgsz=(640, 640)) as detector:
         detector._pipeline = pipeline_of(for_tensorrt(graph).runnable, bundle.head, (640, 640))
-        assert evaluate(detector, data / "coco_val").accuracy.map50_95 >= FP32_MAP - 0.4
+        assert evaluate(detector, data / "coco_val").metrics["mAP50-95"] >= FP32_MAP - 0.4
 
 
 def test_int8_agrees_better_than_ultralytics_int8_does(real_bundle):

@@ -7,14 +7,14 @@ from yolo_edge.bundle import Source
 from yolo_edge.exporter.reference import synthetic_frames
 from yolo_edge.model.blocks import C2f, Concat, Conv
 from yolo_edge.model.checkpoint import Checkpoint
-from yolo_edge.model.heads import DecoupledHead
+from yolo_edge.model.heads import ClassHead, DecoupledHead, Prototypes
 from yolo_edge.model.network import Layer, Network
 
 NAMES = ("cone", "sign", "[b]ünï</b>")
 IMGSZ = 128
 
 
-def tiny_checkpoint(one_level=False):
+def tiny_checkpoint(one_level=False, task="detect"):
     """Every kind of block or, for the fewest layer shapes, only a stem and a head."""
     torch.manual_seed(0)
 
@@ -25,6 +25,12 @@ def tiny_checkpoint(one_level=False):
         ]
 
     stem, head = Conv.new(3, 32, 3, stride=8), DecoupledHead(branches(3, 0), branches(64, 2))
+    if task == "classify":
+        head = ClassHead(nn.Identity(), torch.randn(3, 32), torch.zeros(3))
+    elif task != "detect":
+        extras = branches({"segment": 8, "pose": 9, "obb": 1}[task], 2)
+        prototypes = Prototypes(nn.Conv2d(32, 8, 1)) if task == "segment" else None
+        head = DecoupledHead(head.scores, head.boxes, extras, prototypes, task=task)
     layers = [
         Layer(stem),
         Layer(C2f.new(32, 32, 1, shortcut=True)),
@@ -38,7 +44,7 @@ def tiny_checkpoint(one_level=False):
         layers = [Layer(stem), Layer(head)]
     network = Network(layers, NAMES)
     _settle(network)
-    return Checkpoint(network, Source("tiny", "0" * 64, "Apache-2.0"))
+    return Checkpoint(network, Source("tiny", "0" * 64, "Apache-2.0"), IMGSZ)
 
 
 @torch.no_grad()
@@ -52,7 +58,9 @@ def _settle(network):
             module.bias.normal_(0.5, 0.2)
     network.train()(images)
     head, outputs = network.layers[-1], network.eval()(images)
-    for branch, logits in zip(head.scores, outputs[::2], strict=True):
+    if network.head.task == "classify":
+        return
+    for branch, logits in zip(head.scores, outputs[::2], strict=False):
         gain = 1.5 / logits.std((0, 2, 3))
         branch[-1].weight *= gain[:, None, None, None]
         branch[-1].bias.copy_((branch[-1].bias - logits.mean((0, 2, 3))) * gain - 5)
@@ -60,10 +68,12 @@ def _settle(network):
         branch[-1].bias -= torch.arange(16.0).repeat(4) * 0.7
 
 
-def export_tiny(output, one_level=False, **options):
+def export_tiny(output, one_level=False, task="detect", **options):
     from unittest import mock
 
     from yolo_edge import exporter
 
-    with mock.patch.object(exporter, "load_checkpoint", return_value=tiny_checkpoint(one_level)):
-        return exporter.export("tiny", output, **{"imgsz": IMGSZ, **options})
+    with mock.patch.object(
+        exporter, "load_checkpoint", return_value=tiny_checkpoint(one_level, task)
+    ):
+        return exporter.export("tiny", output, **options)

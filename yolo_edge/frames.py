@@ -59,7 +59,7 @@ def read_image(path: Path) -> Image:
         raise YoloEdgeError(f"Cannot decode {path}: {cause}.")
     # Sensors store 10 to 14 bits in 16-bit files, and the file does not say which.
     if image.dtype == np.uint16 and image.max() >= 1 << 14:
-        image = (image >> 8).astype(np.uint8)
+        image = (image // 256).astype(np.uint8)
     if image.dtype != np.uint8:
         raise YoloEdgeError(
             f"{path} holds {image.dtype} pixels up to {image.max()}, so its range is ambiguous. "

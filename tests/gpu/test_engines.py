@@ -10,7 +10,7 @@ import pytest
 
 from support import assert_same, frames_of, python, succeeded, yolo_edge
 from yolo_edge import Detector, YoloEdgeError, cache
-from yolo_edge.agreement import agreement, collecting
+from yolo_edge.agreement import agreement, collecting, sketch
 from yolo_edge.backends import tensorrt
 from yolo_edge.backends.self_test import run_self_test
 from yolo_edge.bundle import Bundle
@@ -66,7 +66,7 @@ def test_precisions_agree(built, tiny_bundle, frames):
     with Detector(tiny_bundle, "tensorrt", "fp16") as half, Detector(tiny_bundle) as int8:
         found, expected = int8.batch(square, LOW), half.batch(square, LOW)
     assert sum(map(len, expected)) > 50
-    assert agreement(zip(expected, found, strict=True)) > 0.75
+    assert agreement(zip(map(sketch, expected), map(sketch, found), strict=True)) > 0.75
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])

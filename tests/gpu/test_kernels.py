@@ -28,18 +28,19 @@ def poisoned(nbytes):
 def nms(library, case, dtype=np.float16, channels_last=True):
     upload, wanted = driver().to_device, case.thresholds
     batch, cells = len(case.maps[0]), case.head.cell_count(case.shape)
+    width = 6 + case.head.extras
     maps = [upload(values) for values in case.laid_out(dtype, channels_last)]
     heads = kernels.heads_at(
         list(map(int, maps)), case.head, case.shape, batch, dtype == np.float16
     )
     heads.channels_last = channels_last
     mask = [wanted.classes is None or n in wanted.classes for n in range(len(case.head.names))]
-    counts, rows = poisoned(4 * batch), poisoned(4 * batch * cells * 6)
-    workspace = poisoned(library.yolo_edge_nms_workspace_bytes(batch, cells))
-    thresholds = upload(np.frombuffer(kernels.packed_thresholds(wanted), np.uint8))
+    counts, rows = poisoned(4 * batch), poisoned(4 * batch * cells * width)
+    workspace = poisoned(library.yolo_edge_nms_workspace_bytes(heads.meaning, batch, cells))
+    thresholds = upload(np.frombuffer(kernels.packed_thresholds(wanted, case.head), np.uint8))
     buffers = [thresholds, upload(np.array(mask, np.int32)), counts, rows, workspace]
     kernels.check(library.yolo_edge_batched_nms(heads, *map(int, buffers), None))
-    found = driver().from_device(rows, (batch, cells, 6), np.float32)
+    found = driver().from_device(rows, (batch, cells, width), np.float32)
     kept = driver().from_device(counts, (batch,), np.int32)
     return [image[:count] for image, count in zip(found, kept, strict=True)]
 
@@ -73,7 +74,7 @@ def test_letterbox_matches_the_hosts(library, dtype):
     frames = [random.integers(0, 256, (*size, 3), np.uint8) for size in sizes]
     pixels = [driver().to_device(frame) for frame in frames]
     table = b"".join(
-        kernels.packed_frame(int(address), size, place(size, shape), rgb=False)
+        kernels.packed_frame(int(address), size, place(size, shape), rgb=False, padding=114)
         for address, size in zip(pixels, sizes, strict=True)
     )
     on_device = driver().to_device(np.frombuffer(table, np.uint8))
@@ -83,4 +84,6 @@ def test_letterbox_matches_the_hosts(library, dtype):
     kernels.check(library.yolo_edge_letterbox(int(on_device), *layout, int(output), None))
     driver().memcpy_dtoh(images, output)
     for image, frame in zip(images, frames, strict=True):
-        np.testing.assert_allclose(image.transpose(1, 2, 0), letterboxed(frame, shape), atol=1)
+        np.testing.assert_allclose(
+            image.transpose(1, 2, 0), letterboxed(frame, shape, head_of(1)), atol=1
+        )

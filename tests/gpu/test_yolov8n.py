@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from support import assert_reproduces_ultralytics, succeeded, yolo_edge
+from support import assert_reproduces, succeeded, yolo_edge
 from yolo_edge import Detector
 from yolo_edge.measure.evaluate import evaluate
 
@@ -19,12 +19,12 @@ def compiled(bundle, precision):
 @cache
 def map_of(bundle, precision, data):
     with compiled(bundle, precision) as detector:
-        return evaluate(detector, data / "coco_val").accuracy.map50_95
+        return evaluate(detector, data / "coco_val").metrics["mAP50-95"]
 
 
 def test_fp32_reproduces_ultralytics(real_bundle, data):
     with compiled(real_bundle, "fp32") as detector:
-        assert_reproduces_ultralytics(detector, data)
+        assert_reproduces(detector, data, "yolov8n")
     assert map_of(real_bundle, "fp32", data) == pytest.approx(36.82, abs=0.05)
 
 

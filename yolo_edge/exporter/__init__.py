@@ -73,7 +73,8 @@ def export(
 
     progress("Reading the checkpoint", 0, None)
     checkpoint = load_checkpoint(model, nms, _path(weights), _path(names))
-    for theirs in filter(None, [Path(model).suffix.lower() == ".onnx" and model, reference]):
+    itself = model if Path(model).suffix.lower() == ".onnx" else None
+    for theirs in filter(None, [itself, reference]):
         peer, network = PeerGraph(Path(theirs)), checkpoint.network
         if network.head.map_names and network.head.nms == peer.is_nms_free:
             network = load_checkpoint(model, not peer.is_nms_free).network  # the head that it has
@@ -100,7 +101,7 @@ def export(
                 int8.add_host(dense)
             if "tensorrt" in wanted:
                 int8.add_tensorrt()
-                int8.add_dla()
+                frames.notes.extend(int8.add_dla())
             calibration = frames.record(method, adaptive_rounding)
         writer.finish(checkpoint.source, calibration)
         check_replaceable(destination)  # minutes have passed

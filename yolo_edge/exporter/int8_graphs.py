@@ -7,6 +7,7 @@ from functools import partial
 from yolo_edge.calibration.placement import Plan, plan_for
 from yolo_edge.calibration.quantiser import Quantiser, calibration_cache_text
 from yolo_edge.calibration.search import Outcome, Verdict, meet_budget
+from yolo_edge.errors import CheckFailedError
 from yolo_edge.exporter.budget import Judge
 from yolo_edge.exporter.finished import Finished, for_host, for_tensorrt
 from yolo_edge.exporter.writer import BundleWriter
@@ -46,21 +47,28 @@ class Int8Graphs:
         graph = strongly_typed(outcome.quantisation)
         self.writer.add(graph, "tensorrt", "int8", "fp16", replace(outcome, verdict=strong))
 
-    def add_dla(self) -> None:
-        """Checked on a simulation of what TensorRT will make of the scales."""
+    def add_dla(self) -> list[str]:
+        """Checked on a simulation of what TensorRT will make of the scales.
+
+        Few devices have a DLA, so missing the budget only leaves this out, and returns a note.
+        """
         planar = self.quantiser.planar
 
         def simulated(quantisation: Quantisation) -> Finished:
             return for_tensorrt(with_qdq(planar, quantisation))
 
-        outcome = meet_budget(
-            self.quantiser,
-            plan_for(planar, "dla"),
-            partial(self.quantiser.fit_implicit, method=self.method),
-            lambda quantisation: self._verdict(simulated(quantisation), "INT8 for dla"),
-        )
+        try:
+            outcome = meet_budget(
+                self.quantiser,
+                plan_for(planar, "dla"),
+                partial(self.quantiser.fit_implicit, method=self.method),
+                lambda quantisation: self._verdict(simulated(quantisation), "INT8 for dla"),
+            )
+        except CheckFailedError:
+            return ["INT8 for a DLA cannot meet the budget and is left out: a DLA will use FP16."]
         text = calibration_cache_text(outcome.quantisation)
         self.writer.add_calibration_cache(text, simulated(outcome.quantisation), outcome)
+        return []
 
     def _search(
         self, plan: Plan, *forms: Callable[[Quantisation], Finished]

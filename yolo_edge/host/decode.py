@@ -31,7 +31,7 @@ def dense_bins(maps: RawHeads, cells: Cells) -> list[NDArray[np.float32]]:
 def decode(
     maps: RawHeads, head: Head, thresholds: Thresholds, read_bins: BinsReader = dense_bins
 ) -> Rows:
-    """Rows in network pixels, then their extras. Ties are ordered by level, row, column and class."""
+    """Rows in network pixels, with extras. Ties go by level, row, column and class."""
     bar = thresholds.bar(head)
     cells, scores, places = _passing_cells(maps, head, bar)
     if not len(scores):

@@ -12,7 +12,7 @@ CHUNK = 128
 def survivors(
     count: int, overlapping: Clashes, groups: NDArray[np.int64] | None, max_det: int
 ) -> Indices:
-    """Of `count` candidates, best first, those kept. Only those of one group suppress each other."""
+    """Of `count` candidates, best first, those kept. Groups are suppressed apart."""
 
     def clashes(these: Indices, those: Indices) -> NDArray[np.bool_]:
         clash = overlapping(these, those)

@@ -30,7 +30,7 @@ def load_checkpoint(
     weights: Path | None = None,
     names: Path | None = None,
 ) -> Checkpoint:
-    """`nms` chooses between two heads; `weights` go with a Darknet cfg; `names` replace the model's."""
+    """`nms` chooses between two heads; `weights` go with a cfg; `names` replace the model's."""
     path = Path(model)
     if not path.is_file():
         if str(model) not in hub.NAMES:

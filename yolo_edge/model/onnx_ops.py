@@ -54,7 +54,7 @@ def _conv_transpose(given: dict[str, Any], x: Tensor, weight: Tensor, bias: Tens
 def _split(given: dict[str, Any], x: Tensor, sizes: Tensor | None = None) -> Sequence[Tensor]:
     parts = given.get("split") if sizes is None else sizes.tolist()
     axis = given.get("axis", 0)
-    return x.split(list(parts), axis) if parts else x.chunk(given["outputs"], axis)  # type: ignore[no-any-return]
+    return x.split(list(parts), axis) if parts else x.chunk(given["outputs"], axis)
 
 
 def _slice(given: dict[str, Any], x: Tensor, *bounds: Tensor) -> Tensor:

@@ -65,7 +65,7 @@ class _Builder:
         self.classes, self.fixed = 0, False
 
     def add(self, section: Section) -> None:
-        methods = {
+        methods: dict[str, Callable[[Section, _Size], tuple[Layer, _Size]]] = {
             **dict.fromkeys(("convolutional", "conv"), self._convolutional),
             **dict.fromkeys(("maxpool", "max"), self._maxpool),
             **dict.fromkeys(("yolo", "region"), self._anchors),

@@ -87,5 +87,6 @@ class Weights:
     def check_spent(self, cfg: Path) -> None:
         if spare := len(self._floats) - self._taken:
             raise YoloEdgeError(
-                f"{self._path} has {spare} more weights than {cfg} uses: they do not belong together."
+                f"{self._path} has {spare} more weights than {cfg} uses: "
+                "they do not belong together."
             )

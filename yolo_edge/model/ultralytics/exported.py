@@ -139,7 +139,7 @@ def _detector(
         [nn.Sequential(Pick(index), _conv(found[level, kind])) for level in levels]
         for index, kind in enumerate(kinds)
     )
-    is_26 = boxes[0][-1].out_channels == 4  # it is the one without DFL
+    is_26 = _conv(found[0, "2"]).out_channels == 4  # it is the one without DFL
     head = DecoupledHead(
         scores,
         boxes,

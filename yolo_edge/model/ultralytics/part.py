@@ -20,6 +20,8 @@ class Part:
 
     def __init__(self, record: Record, where: str, translators: Mapping[str, Translator]) -> None:
         self.where, self.path, self._translators = where, record.path, translators
+        if not isinstance(record.state, dict) or "_modules" not in record.state:
+            raise UnsupportedError(f"it names {record.path} where a module should be")
         self.kind = record.path.rpartition(".")[2]
         self.attributes: dict[str, Any] = record.state
         members = {**record.state["_parameters"], **record.state["_buffers"]}
