@@ -10,7 +10,7 @@ from yolo_edge.exporter import export
 from yolo_edge.measure.evaluate import evaluate
 
 YOLOV5 = """if True:
-    import json, sys, types, cv2, torch, importlib.util
+    import json, sys, types, cv2, torch
     # Past the package's front door, which wants cloud clients, to the model and its NMS.
     package = sys.modules["yolov5"] = types.ModuleType("yolov5")
     package.__path__ = [sys.path[1] + "/yolov5"]
@@ -33,6 +33,9 @@ YOLOV5 = """if True:
         answers[path.rpartition("/")[2]] = [
             {"xyxy": row[:4], "score": row[4], "class_id": int(row[5])} for row in rows.tolist()
         ]
+    model.model[-1].export = True
+    blank = (torch.zeros(1, 3, 256, 320),)
+    torch.onnx.export(model, blank, sys.argv[2] + ".onnx", dynamo=False)
     json.dump(answers, open(sys.argv[2], "w"))
 """
 
@@ -66,7 +69,8 @@ def test_yolov5_agrees_with_its_own_package(data, tmp_path):
     (tmp_path / "coco_val").symlink_to(data / "coco_val")
     images = [data / "coco_val" / "images" / name for name in names]
     oracle("-c", YOLOV5, weights, tmp_path / "expected" / "yolov5n.json", *images)
-    bundle = export(weights, tmp_path / "bundle", imgsz=(640, 640), targets=["host"])
+    options = {"targets": ["host"], "reference": tmp_path / "expected" / "yolov5n.json.onnx"}
+    bundle = export(weights, tmp_path / "bundle", imgsz=(640, 640), **options)
     with Detector(bundle.folder, precision="fp32") as detector:
         # It undoes an odd padding as if that were split evenly, which is half a pixel off.
         assert_reproduces(detector, tmp_path, "yolov5n", pixels=0.51)

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 import onnx_ir as ir
@@ -38,7 +39,7 @@ class Quantiser:
         progress: Progress = silent,
     ) -> None:
         self.planar, self.frames, self.progress = planar, frames, progress
-        self.probe = Probe(planar, head, imgsz)
+        self._head, self.probe = head, Probe(planar, head, imgsz)
         self.statistics = gather(planar, self.probe, frames, progress)
         self.convolutions = {name_of(n): n for n in planar.graph if n.op_type == "Conv"}
         self._grid = cache(self._find_grid)
@@ -78,7 +79,13 @@ class Quantiser:
     def _find_grid(self, sources: tuple[str, ...], method: str, signed: bool) -> Grid:
         if INPUT in sources:
             return Grid(255 / 127, 0, signed=True) if signed else _PIXELS
-        return METHODS[method](self.statistics.distribution(sources), signed)
+        seen = self.statistics.distribution(sources)
+        if not self._head.nms:
+            # Such a head silences duplicates with very large values, where no gradient shows that
+            # they matter. So every value is also given the mean importance.
+            even = seen.counts * seen.importance.sum() / seen.counts.sum()
+            seen = replace(seen, importance=seen.importance + even)
+        return METHODS[method](seen, signed)
 
 
 def calibration_cache_text(implicit: Quantisation) -> str:

@@ -1,5 +1,6 @@
 """The `yolo-edge` command: one module per subcommand."""
 
+import io
 import sys
 
 import typer
@@ -19,6 +20,8 @@ for module in (export, compile, run, eval, bench, info):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not stop a run in an ASCII terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="yolo-edge")
     except (YoloEdgeError, OSError) as error:

@@ -9,7 +9,6 @@ from yolo_edge.cli.display import progress_bar, say
 from yolo_edge.cli.outputs import check_json_output, write_report
 from yolo_edge.detector import Detector
 from yolo_edge.geometry import size_text
-from yolo_edge.measure.accuracy import EVAL_CONF
 from yolo_edge.measure.evaluate import evaluate
 
 
@@ -18,7 +17,9 @@ def command(
     data: Annotated[Path, Argument(help="A folder of images, or a dataset YAML.")],
     labels: options.Labels = None,
     json_path: options.JsonReport = None,
-    conf: Annotated[float, Option(help="Keep detections that score above this.")] = EVAL_CONF,
+    conf: Annotated[
+        float | None, Option(help="Keep detections that score above this.", show_default="0.001")
+    ] = None,
     iou: options.Iou = None,
     backend: options.Backend = "auto",
     precision: options.Precision = "auto",

@@ -9,7 +9,7 @@ from yolo_edge.errors import YoloEdgeError
 from yolo_edge.exporter.hold_out import CalibrationFrames
 from yolo_edge.exporter.reference import Reference, sketch_all
 from yolo_edge.frames import read_image
-from yolo_edge.measure.accuracy import EVAL_CONF, Scorer
+from yolo_edge.measure.accuracy import Scorer, scoring_conf
 from yolo_edge.measure.labels import open_labelled
 from yolo_edge.pipeline import Pipeline
 from yolo_edge.progress import Progress, tracked
@@ -64,7 +64,8 @@ class Judge:
 
     def _map(self, pipeline: Pipeline, task: str) -> float:
         scorer = Scorer(self._head, self._labelled.truths or [])
+        wanted = Thresholds(scoring_conf(self._head))
         for position, path in enumerate(tracked(self._labelled.images, task, self._progress)):
             image = read_image(path)
-            scorer.add(position, pipeline([image], Thresholds(EVAL_CONF))[0], image.shape[:2])
+            scorer.add(position, pipeline([image], wanted)[0], image.shape[:2])
         return next(iter(scorer.metrics().values()))

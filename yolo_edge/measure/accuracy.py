@@ -13,13 +13,16 @@ from yolo_edge.head import Head
 from yolo_edge.measure.truth import Truth
 from yolo_edge.results import corners_of
 
-EVAL_CONF = 0.001
-
 _COCO_MAX_DETECTIONS = 100  # per image and class
 _AERIAL_MAX_DETECTIONS = 2000  # a tile can hold hundreds of one class
 _ROTATED_ZOOM = 4  # rotated boxes are compared as masks, drawn this much finer than the image
 _BODY_SHARE = 0.53  # of its box: stands in for a person's area, which text labels lack
 _COCO_JOINTS = 17
+
+
+def scoring_conf(head: Head) -> float:
+    """mAP needs the faint detections too, and top-5 needs five classes however unlikely."""
+    return 0 if head.task == "classify" else 0.001
 
 
 class Scorer:

@@ -7,7 +7,7 @@ from pathlib import Path
 from yolo_edge.agreement import agreement, collecting, sketch
 from yolo_edge.detections import Rows
 from yolo_edge.detector import Detector
-from yolo_edge.measure.accuracy import EVAL_CONF, Scorer
+from yolo_edge.measure.accuracy import Scorer, scoring_conf
 from yolo_edge.measure.labels import open_labelled
 from yolo_edge.progress import Progress, silent
 from yolo_edge.stream.files import Detected, Failed, detect_files
@@ -24,12 +24,13 @@ def evaluate(
     detector: Detector,
     data: Path,
     labels: Path | None = None,
-    conf: float = EVAL_CONF,
+    conf: float | None = None,
     iou: float | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
     paths, truths = open_labelled(data, detector.bundle.head, labels)
     if truths:
+        conf = scoring_conf(detector.bundle.head) if conf is None else conf
         scorer = Scorer(detector.bundle.head, truths)
         for position, image, found in _detect(detector, paths, conf, iou, progress):
             scorer.add(position, found, image.shape[:2])
