@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from yolo_edge.frames import read_image
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
+RTX_BUILD = ROOT / "tests" / "build_with_rtx.py"
 
 
 def python(*arguments, env=None, **options):
@@ -78,7 +81,8 @@ def assert_whole_flow(model, frames, folder, **options):
         app([command, *map(str, [bundle.folder, *more, "--json", report])], standalone_mode=False)
         return report.read_text()
 
-    timed = json.loads(run("bench", "--runs", 1, "--frame", "160x120"))["results"]
+    with mock.patch("yolo_edge.measure.latency._WARM_UP_SECONDS", 0):
+        timed = json.loads(run("bench", "--runs", 1, "--frame", "160x120"))["results"]
     for backend in ("openvino", "onnxruntime"):
         assert {row["precision"] for row in timed if row["backend"] == backend} >= {"int8", "fp32"}
     assert json.loads(run("eval", frames))["metrics"]["agreement with FP32"] > 0.3
@@ -86,3 +90,9 @@ def assert_whole_flow(model, frames, folder, **options):
     own = {"segment": "mask", "pose": "keypoints", "obb": "rotated"}.get(bundle.head.task, "box")
     assert own in first["detections"][0]
     return bundle
+
+
+def assert_tensorrt_builds(bundle, folder):
+    """The INT8 graph, whose other layers are in FP16, as TensorRT 11 would get it."""
+    if find_spec("tensorrt_rtx"):
+        assert json.loads(succeeded(python(RTX_BUILD, bundle, folder / "timings", "int8")))["bytes"]

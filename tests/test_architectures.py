@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from support import ROOT, assert_whole_flow, python, succeeded
+from support import ROOT, assert_tensorrt_builds, assert_whole_flow, python, succeeded
 from yolo_edge import Detector, YoloEdgeError
 from yolo_edge.exporter import export
 from yolo_edge.exporter.reference import synthetic_frames
@@ -128,9 +128,10 @@ def test_a_checkpoint_computes_what_ultralytics_does(saved, name):
 
 
 @pytest.mark.parametrize("name", SMALL)
-def test_export_int8_and_every_host_back_end(saved, name, tmp_path):
+def test_export_int8_and_every_back_end(saved, name, tmp_path):
     nms = False if name.startswith("nms-free") else None
-    assert_whole_flow(saved / f"{name}.pt", saved / "frames", tmp_path, imgsz=128, nms=nms)
+    bundle = assert_whole_flow(saved / f"{name}.pt", saved / "frames", tmp_path, imgsz=128, nms=nms)
+    assert_tensorrt_builds(bundle.folder, tmp_path)
 
 
 @pytest.mark.parametrize("name", EXPORTED)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from support import assert_whole_flow, oracle
+from support import assert_tensorrt_builds, assert_whole_flow, oracle
 from yolo_edge import YoloEdgeError
 from yolo_edge.exporter.reference import synthetic_frames
 from yolo_edge.host.decode import decode
@@ -144,14 +144,17 @@ def test_yolov1_worked_from_the_formulas(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["yolov1", "yolov2", "yolov3-tiny", "yolov4-tiny"])
-def test_export_int8_and_every_host_back_end(data, tmp_path, name):
+def test_export_int8_and_every_back_end(data, tmp_path, name):
     text = GRID if name == "yolov1" else shrunk(data, name)
-    cfg, _ = with_random_weights(re.sub(r"filters=(256|512|1024)\b", "filters=64", text), tmp_path)
+    slim = re.sub(r"filters=(256|512|1024)\b", "filters=64", text)
+    cfg, _ = with_random_weights(slim.replace("softmax=1", "softmax=0"), tmp_path)
     (frames := tmp_path / "frames").mkdir()
     for index, frame in enumerate(synthetic_frames(8)):
         cv2.imwrite(str(frames / f"{index}.png"), frame)
-    with mock.patch("yolo_edge.exporter.hold_out._CONFIDENT", 0.025):
-        assert assert_whole_flow(cfg, frames, tmp_path).head.resize == "stretch"
+    with mock.patch("yolo_edge.exporter.hold_out._CONFIDENT", 0.1):
+        bundle = assert_whole_flow(cfg, frames, tmp_path)
+    assert bundle.head.resize == "stretch"
+    assert_tensorrt_builds(bundle.folder, tmp_path)
 
 
 def test_darknets_own_resizing_and_names(data, tmp_path):

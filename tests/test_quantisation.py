@@ -167,3 +167,11 @@ def test_agreement_sees_each_tasks_own_output(task, details, same, different):
     )
     assert agreement([(reference, alike)], task) == pytest.approx(1, abs=1e-3)
     assert agreement([(reference, unlike)], task) < 0.52
+
+
+def test_no_pair_of_host_weights_can_overflow_16_bits(quantiser):
+    for weights in quantiser.fit(
+        plan_for(quantiser.planar, "host"), adaptive=False
+    ).weights.values():
+        codes = weights.codes.astype(int)
+        assert np.abs(codes[:, :-1:2] + codes[:, 1::2]).max() * 255 < 1 << 15

@@ -5,26 +5,9 @@ from importlib.util import find_spec
 
 import pytest
 
-from support import python, succeeded
+from support import RTX_BUILD, python, succeeded
 
 pytestmark = pytest.mark.skipif(not find_spec("tensorrt_rtx"), reason="tensorrt-rtx is x86 only")
-
-BUILD = """if True:
-    import json, pathlib, sys, tensorrt_rtx
-    sys.modules["tensorrt"] = tensorrt_rtx
-    from yolo_edge.backends import tensorrt as backend
-    from yolo_edge.backends.options import Options
-    from yolo_edge.backends.tensorrt.builder import Recipe, build_plan
-    from yolo_edge.bundle import Bundle
-
-    bundle, precision = Bundle.open(sys.argv[1]), sys.argv[2]
-    graph = backend._graph(bundle, precision, Options(640))
-    path = pathlib.Path(sys.argv[4]) if sys.argv[4:] else bundle.verified(graph.file)
-    recipe = Recipe(path, bundle.head, precision, (96, 128), 2, nms_in_engine=False)
-    steps = []
-    plan = build_plan(recipe, pathlib.Path(sys.argv[3]), None, lambda *step: steps.append(step))
-    print(json.dumps({"graph": graph.file, "bytes": len(plan), "steps": steps}))
-"""
 
 
 @pytest.mark.parametrize(
@@ -37,7 +20,7 @@ BUILD = """if True:
 )
 def test_our_builder_builds_yolov8n(real_bundle, tmp_path, precision, graph, least_bytes):
     timings = tmp_path / "timings"
-    built = json.loads(succeeded(python("-c", BUILD, real_bundle, precision, timings)))
+    built = json.loads(succeeded(python(RTX_BUILD, real_bundle, timings, precision)))
     assert built["graph"] == graph
     assert built["bytes"] > least_bytes
     assert any(total for _, _, total in built["steps"])
@@ -47,12 +30,12 @@ def test_our_builder_builds_yolov8n(real_bundle, tmp_path, precision, graph, lea
 def test_a_damaged_timing_cache_is_replaced(tiny_bundle, tmp_path):
     timings = tmp_path / "timings"
     timings.write_bytes(b"rubbish" * 100)
-    succeeded(python("-c", BUILD, tiny_bundle, "fp16", timings))
+    succeeded(python(RTX_BUILD, tiny_bundle, timings, "fp16"))
     assert b"rubbish" not in timings.read_bytes()
 
 
 def test_a_graph_that_does_not_parse_is_named(tiny_bundle, tmp_path):
     (tmp_path / "bad.onnx").write_bytes(b"rubbish")
-    result = python("-c", BUILD, tiny_bundle, "fp16", tmp_path / "t", tmp_path / "bad.onnx")
+    result = python(RTX_BUILD, tiny_bundle, tmp_path / "t", "fp16", tmp_path / "bad.onnx")
     assert "could not parse" in result.stderr
     assert "bad.onnx" in result.stderr

@@ -22,10 +22,6 @@ from yolo_edge.progress import Progress, silent, tracked
 
 DEFAULT_METHOD = "weighted-mse"
 
-_PIXELS = Grid(1, 0, signed=False)
-# CPUs without VNNI add pairs of products in 16 bits, which bright pixels overflow at 8-bit weights.
-_LARGEST_ON_PIXELS = 63
-
 
 class Quantiser:
     """Gathers statistics once; every plan and method after that is cheap."""
@@ -44,8 +40,8 @@ class Quantiser:
         self.convolutions = {name_of(n): n for n in planar.graph if n.op_type == "Conv"}
         self._grid = cache(self._find_grid)
         self._weights = cache(
-            lambda name, adaptive, largest: round_weights(
-                self.convolutions[name], self.statistics.moments[name], adaptive, largest
+            lambda name, adaptive, in_pairs: round_weights(
+                self.convolutions[name], self.statistics.moments[name], adaptive, in_pairs
             )
         )
 
@@ -54,9 +50,8 @@ class Quantiser:
         for group in tracked(plan.groups, f"Fitting INT8 for {plan.target}", self.progress):
             grid = self._grid(group.sources, method, plan.signed)
             fitted.grids |= dict.fromkeys(plan.tensors(group), grid)
-            largest = _LARGEST_ON_PIXELS if grid is _PIXELS else 127
             for name in group.convolutions:
-                fitted.weights[name] = self._weights(name, adaptive, largest)
+                fitted.weights[name] = self._weights(name, adaptive, plan.target == "host")
         return fitted
 
     def fit_implicit(self, plan: Plan, method: str = DEFAULT_METHOD) -> Quantisation:
@@ -78,7 +73,7 @@ class Quantiser:
 
     def _find_grid(self, sources: tuple[str, ...], method: str, signed: bool) -> Grid:
         if INPUT in sources:
-            return Grid(255 / 127, 0, signed=True) if signed else _PIXELS
+            return Grid(255 / 127, 0, signed=True) if signed else Grid(1, 0, signed=False)
         seen = self.statistics.distribution(sources)
         if not self._head.nms:
             # Such a head silences duplicates with very large values, where no gradient shows that

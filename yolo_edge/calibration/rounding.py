@@ -3,6 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from yolo_edge.calibration.ranges import half_precision_scale
@@ -10,14 +11,21 @@ from yolo_edge.calibration.statistics import Moments
 from yolo_edge.graph.editing import array_of
 from yolo_edge.graph.qdq import Weights
 
+_LARGEST = 127
 _DAMPING = 0.01  # of the mean variance, against directions that the frames barely excite
 _RUN = 64  # inputs rounded between matrix products
 
 
-def round_weights(node: ir.Node, moments: Moments, adaptive: bool, largest: int = 127) -> Weights:
+def round_weights(
+    node: ir.Node, moments: Moments, adaptive: bool, in_pairs: bool = False
+) -> Weights:
+    """`in_pairs` is for CPUs: see `_largest_pair`."""
     weights = array_of(node.inputs[1])
     outputs, groups = len(weights), node.attributes["group"].as_int()
-    scales = half_precision_scale(np.abs(weights).reshape(outputs, -1).max(1) / largest)
+    reach = np.abs(weights).max((1, 2, 3))
+    if in_pairs:
+        reach = np.maximum(reach, _largest_pair(weights))
+    scales = half_precision_scale(reach / _LARGEST)
 
     # (blocks, inputs, outputs of the block's group), in steps of the scale.
     blocks, size = moments.sums.shape
@@ -28,7 +36,7 @@ def round_weights(node: ir.Node, moments: Moments, adaptive: bool, largest: int 
     mean = moments.sums.double() / moments.count
     if adaptive:
         covariance = moments.products.double() / moments.count - mean[:, :, None] * mean[:, None]
-        codes = _compensated(exact, covariance, largest)
+        codes = _compensated(exact, covariance)
     else:
         codes = exact.round()
 
@@ -40,7 +48,18 @@ def round_weights(node: ir.Node, moments: Moments, adaptive: bool, largest: int 
     return Weights(codes.numpy().astype(np.int8), scales, corrected)
 
 
-def _compensated(exact: Tensor, covariance: Tensor, largest: int) -> Tensor:
+def _largest_pair(weights: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Per output, the largest sum of weights for input channels 0 and 1, 2 and 3, and so on.
+
+    CPUs without VNNI add those two products in 16 bits. If no such sum is more than 127 steps, none
+    can overflow, and every CPU gives the same answers. That costs less than a whole bit would.
+    """
+    pairs = weights[:, : weights.shape[1] - 1 : 2] + weights[:, 1::2]
+    largest: NDArray[np.float32] = np.abs(pairs).max((1, 2, 3), initial=0)
+    return largest
+
+
+def _compensated(exact: Tensor, covariance: Tensor) -> Tensor:
     """Round input by input, and let the weights still to come make up for each error.
 
     This is GPTQ (Frantar et al., 2022): a least-squares fit to the float layer's output.
@@ -62,7 +81,7 @@ def _compensated(exact: Tensor, covariance: Tensor, largest: int) -> Tensor:
         run, within = codes[:, start:end].numpy(), spread[:, start:end, start:end].numpy()
         errors = np.empty_like(run)
         for index in range(run.shape[1]):
-            rounded = np.rint(run[:, index]).clip(-largest, largest)
+            rounded = np.rint(run[:, index]).clip(-_LARGEST, _LARGEST)
             errors[:, index] = run[:, index] - rounded
             run[:, index] = rounded
             run[:, index + 1 :] -= within[:, index, index + 1 :, None] * errors[:, index, None]
