@@ -1,4 +1,4 @@
-"""One table of raw heads, for the host NMS, the kernels' arithmetic on the host, and the GPU."""
+"""One table of raw heads, for the host NMS, the kernels on the host, and the GPU."""
 
 import cmath
 import math

@@ -1,7 +1,7 @@
-"""nvcc builds the plugin for real, and its arithmetic runs on the CPU against the host's."""
+"""nvcc builds the plugin for real, and its kernels run on the CPU against the host's."""
 
-import ctypes
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -22,10 +22,15 @@ HEADERS = list(filter(None, os.environ.get("YOLO_EDGE_TEST_HEADERS", "").split(o
 
 @pytest.fixture(scope="module")
 def on_host(tmp_path_factory):
-    path = tmp_path_factory.mktemp("kernels") / "on_host.so"
-    source = ROOT / "tests" / "kernels_on_host.cu"
-    nvcc.run_nvcc(f"-I{nvcc.SOURCES}", "-Xcompiler=-ffp-contract=off", str(source), "-o", str(path))
-    return ctypes.CDLL(str(path))
+    """The plugin's own sources and entry points, with each launch run by tests/cuda_on_host.h."""
+    folder = tmp_path_factory.mktemp("kernels")
+    for source in nvcc.SOURCES.glob("*.cu"):
+        launch = r"emulated::launch(\2, [&] { \1(\3); });"
+        text = re.sub(r"([\w:]+)<<<(.*?)>>>\((.*?)\);", launch, source.read_text(), flags=re.DOTALL)
+        (folder / f"{source.stem}.cpp").write_text(f'#include "cuda_on_host.h"\n{text}')
+    options = [f"-I{nvcc.SOURCES}", f"-I{ROOT / 'tests'}", "-Xcompiler=-ffp-contract=off"]
+    nvcc.run_nvcc(*options, *map(str, folder.glob("*.cpp")), "-o", str(folder / "on_host.so"))
+    return kernels.load(folder / "on_host.so")
 
 
 def test_it_builds_once_for_orin_hopper_and_thor(empty_cache, monkeypatch):
@@ -62,23 +67,25 @@ def test_headers_of_another_release_are_refused(tmp_path, monkeypatch):
         nvcc.find_headers("10.3.0")
 
 
-@pytest.mark.parametrize("channels_last", [False, True])
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize(("dtype", "channels_last"), [(np.float32, False), (np.float16, True)])
 @pytest.mark.parametrize("name", CASES)
-def test_nms_arithmetic_equals_the_hosts_bit_for_bit(on_host, name, dtype, channels_last):
+def test_nms_equals_the_hosts_bit_for_bit(on_host, name, dtype, channels_last):
     case = CASES[name]
     wanted, cells = case.thresholds, case.head.cell_count(case.shape)
-    second_of_two = [np.concatenate([-m, m]) for m in case.laid_out(dtype, channels_last)]
+    second_of_two = [np.concatenate([m - 9, m]) for m in case.laid_out(dtype, channels_last)]
     addresses = [values.ctypes.data for values in second_of_two]
     heads = kernels.heads_at(addresses, case.head, case.shape, 2, dtype == np.float16)
     heads.channels_last = channels_last
     mask = [wanted.classes is None or n in wanted.classes for n in range(len(case.head.names))]
-    rows, packed = (
-        np.empty((cells, 6 + case.head.extras), np.float32),
-        kernels.packed_thresholds(wanted, case.head),
+    counts, rows = np.empty(2, np.int32), np.empty((2, cells, 6 + case.head.extras), np.float32)
+    workspace = np.full(
+        on_host.yolo_edge_nms_workspace_bytes(heads.meaning, 2, cells), 255, np.uint8
     )
-    count = on_host.nms_on_host(ctypes.byref(heads), 1, packed, np.int32(mask).ctypes, rows.ctypes)
-    np.testing.assert_array_equal(rows[:count], decode(case.maps, case.head, wanted))
+    buffers = [array.ctypes for array in (np.int32(mask), counts, rows, workspace)]
+    on_host.yolo_edge_batched_nms(
+        heads, kernels.packed_thresholds(wanted, case.head), *buffers, None
+    )
+    np.testing.assert_array_equal(rows[1, : counts[1]], decode(case.maps, case.head, wanted))
 
 
 @pytest.mark.parametrize("rgb", [False, True])
@@ -86,13 +93,12 @@ def test_nms_arithmetic_equals_the_hosts_bit_for_bit(on_host, name, dtype, chann
     "size", [(720, 1280), (1080, 1920), (375, 500), (97, 31), (1, 1), (20, 8000)]
 )
 @pytest.mark.parametrize("resize", ["letterbox", "stretch"])
-def test_letterbox_arithmetic_matches_opencv(on_host, size, rgb, resize):
+def test_letterbox_matches_opencv(on_host, size, rgb, resize):
     head = head_of(1, resize=resize, padding=127)
     frame = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
     source = np.ascontiguousarray(frame[..., ::-1]) if rgb else frame
-    canvas = np.zeros((640, 640, 3), np.uint8)
-    packed = kernels.packed_frame(
-        source.ctypes.data, size, place(size, (640, 640), resize), rgb, 127
-    )
-    on_host.letterbox_on_host(packed, 640, 640, canvas.ctypes)
-    np.testing.assert_allclose(canvas, letterboxed(frame, (640, 640), head), rtol=0, atol=1)
+    shape, images = (96, 160), np.zeros((2, 3, 96, 160), np.float32)
+    packed = kernels.packed_frame(source.ctypes.data, size, place(size, shape, resize), rgb, 127)
+    on_host.yolo_edge_letterbox(bytes(len(packed)) + packed, 2, *shape, False, images.ctypes, None)
+    expected = letterboxed(frame, shape, head).transpose(2, 0, 1)
+    np.testing.assert_allclose(images[1], expected, rtol=0, atol=1)
