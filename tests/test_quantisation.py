@@ -1,4 +1,6 @@
 import struct
+from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import onnx_ir as ir
@@ -175,3 +177,17 @@ def test_no_pair_of_host_weights_can_overflow_16_bits(quantiser):
     ).weights.values():
         codes = weights.codes.astype(int)
         assert np.abs(codes[:, :-1:2] + codes[:, 1::2]).max() * 255 < 1 << 15
+
+
+def test_an_nms_free_head_keeps_large_values_that_no_gradient_points_to(quantiser):
+    values = np.linspace(0, 200, 2001)
+    seen = Distribution(values, np.ones(2001), importance=(values < 10).astype(float))
+
+    def top(nms):
+        head = replace(tiny_checkpoint().network.head, nms=nms)
+        fresh = Quantiser(quantiser.planar, head, IMGSZ, quantiser.frames[:1])
+        plan = plan_for(fresh.planar, "host")
+        with mock.patch.object(fresh.statistics, "distribution", return_value=seen):
+            return fresh.fit(plan).grids[plan.groups[-1].sources[0]].scale * 255
+
+    assert top(nms=True) < 20 and top(nms=False) > 180

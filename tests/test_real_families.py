@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import assert_reproduces, oracle
+from support import assert_reproduces, assert_tensorrt_builds, assert_whole_flow, oracle
 from yolo_edge import Detector
 from yolo_edge.exporter import export
 from yolo_edge.measure.evaluate import evaluate
@@ -74,3 +74,11 @@ def test_yolov5_agrees_with_its_own_package(data, tmp_path):
     with Detector(bundle.folder, precision="fp32") as detector:
         # It undoes an odd padding as if that were split evenly, which is half a pixel off.
         assert_reproduces(detector, tmp_path, "yolov5n", pixels=0.51)
+
+
+def test_yolov5_through_int8_and_every_back_end(data, tmp_path):
+    (frames := tmp_path / "frames").mkdir()
+    for image in sorted((data / "coco128" / "images").iterdir())[:12]:
+        (frames / image.name).symlink_to(image)
+    bundle = assert_whole_flow(data / "weights" / "yolov5n.pt", frames, tmp_path, imgsz=256)
+    assert_tensorrt_builds(bundle.folder, tmp_path)
