@@ -15,6 +15,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from yolo_edge.graph.editing import add_constant, add_node, array_of, name_of, tidy
+from yolo_edge.model.onnx_ops import attributes_of
 
 _PER_CELL = frozenset({"Sigmoid", "Relu", "LeakyRelu", "Add", "Sub", "Mul", "Concat"})
 _STAGES = ("first", "second")
@@ -111,7 +112,7 @@ def _add_branch(graph: ir.Graph, branch: Branch, level: int, grid: list[NDArray[
                 rows_of.get(value) or add_constant(graph, f"{name}/{n}", array_of(value).ravel())
                 for n, value in enumerate(inputs)
             ]
-            settings = {key: attribute.value for key, attribute in node.attributes.items()}
+            settings = attributes_of(node)
             rows_of[node.outputs[0]] = add_node(graph, node.op_type, terms, name, **settings)
 
     dense = branch.nodes[-1].outputs[0]
@@ -126,7 +127,7 @@ def _add_branch(graph: ir.Graph, branch: Branch, level: int, grid: list[NDArray[
 def _depths(features: ir.Value, nodes: list[ir.Node]) -> dict[ir.Value, int] | None:
     depths = {features: 0}
     for node in nodes:
-        given = {key: attribute.value for key, attribute in node.attributes.items()}
+        given = attributes_of(node)
         before = {depths[value] for value in node.inputs if value in depths}
         depth = max(before, default=0)
         if node.op_type == "Conv":

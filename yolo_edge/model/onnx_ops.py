@@ -11,11 +11,14 @@ from torch.nn import functional
 from yolo_edge.errors import YoloEdgeError
 
 
+def attributes_of(node: ir.Node) -> dict[str, Any]:
+    return {name: attribute.value for name, attribute in node.attributes.items()}
+
+
 def run_node(node: ir.Node, inputs: Sequence[Tensor | None]) -> Sequence[Tensor]:
     if node.op_type not in _OPS:
         raise YoloEdgeError(f"{node.op_type} nodes, such as {node.name}, are not supported.")
-    attributes = {name: attribute.value for name, attribute in node.attributes.items()}
-    attributes["outputs"] = len(node.outputs)
+    attributes = attributes_of(node) | {"outputs": len(node.outputs)}
     outputs = _OPS[node.op_type](attributes, *inputs)
     return [outputs] if isinstance(outputs, Tensor) else outputs
 
@@ -40,11 +43,8 @@ def _max_pool(given: dict[str, Any], x: Tensor) -> Tensor:
     return functional.max_pool2d(x, kernel, strides, padding, given.get("dilations", 1), ceil)
 
 
-def _resize(
-    given: dict[str, Any], x: Tensor, _: Tensor | None, scales: Tensor, sizes: Tensor | None = None
-) -> Tensor:
-    factors = scales[2:].tolist() if sizes is None else [int(sizes[2]) / int(x.shape[2])] * 2
-    return functional.interpolate(x, scale_factor=factors, mode=given["mode"])
+def _resize(given: dict[str, Any], x: Tensor, _: Tensor | None, scales: Tensor) -> Tensor:
+    return functional.interpolate(x, scale_factor=scales[2:].tolist(), mode=given["mode"])
 
 
 def _conv_transpose(given: dict[str, Any], x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

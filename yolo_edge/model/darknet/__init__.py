@@ -30,6 +30,9 @@ class _Size(NamedTuple):
     rows: int = 1
     columns: int = 1
 
+    def convolved(self, filters: int, kernel: int, stride: int, padding: int) -> "_Size":
+        return _Size(filters, *((side + 2 * padding - kernel) // stride + 1 for side in self[1:]))
+
 
 def read_darknet(cfg: Path, weights: Path) -> tuple[Network, Shape]:
     """The network, with ids for names, and the input shape that the cfg gives."""
@@ -101,8 +104,8 @@ class _Builder:
         weight = self.weights.take(section, filters, size.channels // groups, kernel, kernel)
         settings = {"stride": stride, "padding": padding, "groups": groups}
         conv = conv_of(weight, None if normalised else bias, **settings)
-        sides = ((side + 2 * padding - kernel) // stride + 1 for side in size[1:])
-        return Layer(Conv(conv, norm, _activation(section, "logistic"))), _Size(filters, *sides)
+        after = size.convolved(filters, kernel, stride, padding)
+        return Layer(Conv(conv, norm, _activation(section, "logistic"))), after
 
     def _maxpool(self, section: Section, size: _Size) -> tuple[Layer, _Size]:
         section.refuse("maxpool_depth", "antialiasing", "padding", "stride_x")
@@ -137,7 +140,7 @@ class _Builder:
     def _local(self, section: Section, size: _Size) -> tuple[Layer, _Size]:
         filters, kernel = section.size("filters", 1), section.size("size", 1)
         stride, padding = section.size("stride", 1), section.integer("pad", 0)
-        after = _Size(filters, *((side + 2 * padding - kernel) // stride + 1 for side in size[1:]))
+        after = size.convolved(filters, kernel, stride, padding)
         bias, positions = self.weights.take(section, *after), after.rows * after.columns
         weight = self.weights.take(section, positions, filters, size.channels * kernel**2)
         local, self.fixed = Local(weight, bias, kernel, stride, padding), True

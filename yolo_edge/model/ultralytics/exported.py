@@ -54,12 +54,13 @@ class _Body(nn.Module):
         parts, convs = self._parts, iter(self.convs)
         values = {parts.source: images}
         for node in parts.nodes:
-            inputs = [values.get(v) if v in values else _constant(v) for v in node.inputs]
             first = values.get(node.inputs[0]) if node.inputs[0] else None
-            if node.op_type == "Conv":
-                outputs: Sequence[Tensor] = [next(convs)(first)]
-            elif node.op_type == "Reshape" and first is not None and inputs[1] is not None:
-                outputs = [first.reshape(self._freed(inputs[1].tolist(), images))]
+            if node.op_type == "Conv":  # its module already holds the weights
+                values[node.outputs[0]] = next(convs)(first)
+                continue
+            inputs = [values[v] if v in values else _constant(v) for v in node.inputs]
+            if node.op_type == "Reshape" and first is not None and inputs[1] is not None:
+                outputs: Sequence[Tensor] = [first.reshape(self._freed(inputs[1].tolist(), images))]
             elif node.op_type == "Resize" and len(inputs) == 4 and inputs[3] is not None:
                 assert node.inputs[0] and node.inputs[0].shape and first is not None
                 factor = int(inputs[3][2]) // node.inputs[0].shape.numpy()[2]

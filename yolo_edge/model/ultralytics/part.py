@@ -40,9 +40,7 @@ class Part:
     def translated(self) -> nn.Module:
         if not self.path.startswith(_ORIGINS) or self.kind not in self._translators:
             raise self.unsupported("is not a block that yolo_edge knows")
-        return self.finished(self._translators[self.kind](self))
-
-    def finished(self, module: nn.Module) -> nn.Module:
+        module = self._translators[self.kind](self)
         if self.unused:
             raise self.unsupported(f"has parts that we do not know: {', '.join(self.unused)}")
         return module
