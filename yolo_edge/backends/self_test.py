@@ -13,7 +13,7 @@ from yolo_edge.head import Head
 from yolo_edge.host.letterbox import letterboxed
 from yolo_edge.pipeline import Pipeline
 
-# How far below export's figure a device may score: about twice what healthy ones were seen to.
+# How far below export's figure a device may score: room for other kernels' rounding.
 TOLERANCE: dict[Precision, float] = {"fp32": 0.02, "fp16": 0.10, "int8": 0.15}
 # A network sees its borders, so answers stored for another shape hold only roughly.
 FLOOR_AT_OTHER_SHAPES = 0.4

@@ -51,8 +51,9 @@ def round_weights(
 def _largest_pair(weights: NDArray[np.float32]) -> NDArray[np.float32]:
     """Per output, the largest sum of weights for input channels 0 and 1, 2 and 3, and so on.
 
-    CPUs without VNNI add those two products in 16 bits. If no such sum is more than 127 steps, none
-    can overflow, and every CPU gives the same answers. That costs less than a whole bit would.
+    CPUs without VNNI add those two products in 16 bits, which is safe up to a sum of 128 steps.
+    Adaptive rounding can push a pair a little past that, which matters only if both inputs are near
+    255. Scaling for the pairs costs less than a whole bit would.
     """
     pairs = weights[:, : weights.shape[1] - 1 : 2] + weights[:, 1::2]
     largest: NDArray[np.float32] = np.abs(pairs).max((1, 2, 3), initial=0)

@@ -27,7 +27,7 @@ def command(
     ] = None,
     nms: Annotated[
         bool | None,
-        Option("--nms/--nms-free", help="Which head of YOLOv10 or 26.", show_default="as upstream"),
+        Option("--nms/--nms-free", help="Which head.", show_default="NMS for 26, NMS-free for v10"),
     ] = None,
     weights: Annotated[Path | None, Option(help="The .weights for a Darknet .cfg.")] = None,
     names: Annotated[Path | None, Option(help="Class names, one per line.")] = None,

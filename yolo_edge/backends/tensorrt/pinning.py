@@ -1,7 +1,7 @@
 """Fix a graph's free batch, height and width in its bytes, since a device has no onnx package.
 
-TensorRT's parser turns a Split into slices that are computed at run time unless it knows the sizes
-as it parses, and those are neither fused nor quantised.
+With the sizes known as it parses, TensorRT gets a fully static network, whose slices do not depend
+on shapes computed at run time.
 """
 
 from yolo_edge.geometry import Shape

@@ -25,7 +25,7 @@ _TASKS: dict[str, Task] = {
 
 
 def head_translators(nms: bool | None) -> dict[str, Translator]:
-    """`nms` chooses between the two heads of YOLOv10 and 26; by default, as upstream does."""
+    """`nms` chooses between the two heads of YOLOv10 and 26; only v10 defaults to NMS-free."""
     return {
         **dict.fromkeys(_TASKS, partial(_decoupled, nms=nms)),
         "Proto": lambda part: Prototypes(part.chain("cv1", "upsample", "cv2", "cv3")),
