@@ -12,6 +12,7 @@ dependencies = [
     "platformdirs",
     "pyyaml",
     "rich",
+    "scipy",
     "typer>=0.12.4",
 ]
 # JetPack's OpenCV has GStreamer, and a wheel would hide it. It is built against the NumPy that

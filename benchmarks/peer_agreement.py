@@ -12,7 +12,7 @@ from yolo_edge.agreement import agreement, collecting
 from yolo_edge.bundle import Bundle
 from yolo_edge.detections import Rows
 from yolo_edge.exporter.finished import for_tensorrt
-from yolo_edge.frames import find_images, read_image
+from yolo_edge.images import find_images, read_image
 
 SHAPE = (640, 640)
 

@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 
 from yolo_edge import Detector
-from yolo_edge.frames import Image, find_images, read_image
 from yolo_edge.geometry import InputSize
+from yolo_edge.images import Image, find_images, read_image
 
 Detect = Callable[[Image], Sized]
 Contender = Callable[[], Detect]  # called once, in the contender's process

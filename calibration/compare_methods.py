@@ -17,10 +17,10 @@ from yolo_edge.exporter.budget import Budget, Judge
 from yolo_edge.exporter.finished import for_host, for_tensorrt
 from yolo_edge.exporter.hold_out import hold_out
 from yolo_edge.exporter.reference import Reference
-from yolo_edge.frames import Image
 from yolo_edge.geometry import checked_size
 from yolo_edge.graph.qdq import Quantisation, with_qdq
 from yolo_edge.graph.trace import trace
+from yolo_edge.images import Image
 from yolo_edge.model.checkpoint import load_checkpoint
 from yolo_edge.progress import silent
 

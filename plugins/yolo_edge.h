@@ -15,14 +15,24 @@ extern "C" {
 enum { YOLO_EDGE_MAX_LEVELS = 20, YOLO_EDGE_ROW_FLOATS = 6 };
 enum { YOLO_EDGE_OPAQUE, YOLO_EDGE_KEYPOINTS, YOLO_EDGE_ANGLE };
 
-/* One 8-bit, three-channel frame, and where it goes in the network input. */
+/* YUV is BT.601 in video range. NV12's and NV21's chroma rows follow the luma, at the same pitch. */
+typedef enum {
+    YOLO_EDGE_BGR, YOLO_EDGE_RGB, YOLO_EDGE_BGRA, YOLO_EDGE_RGBA, YOLO_EDGE_MONO,
+    YOLO_EDGE_NV12, YOLO_EDGE_NV21, YOLO_EDGE_YUYV, YOLO_EDGE_UYVY,
+    YOLO_EDGE_RGGB, YOLO_EDGE_GRBG, YOLO_EDGE_GBRG, YOLO_EDGE_BGGR
+} YoloEdgeFormat;
+
+/* One frame, and where it goes in the network input. */
 typedef struct {
     const uint8_t* pixels; /* device memory */
     int32_t pitch;         /* bytes per row */
-    int32_t is_rgb;        /* else BGR */
+    int32_t format;        /* a YoloEdgeFormat */
     int32_t width, height;
     int32_t left, top, scaled_width, scaled_height; /* all 0 for an unused slot of the batch */
     int32_t padding;                                /* the grey around it */
+    int32_t bits; /* for mono and Bayer in 16-bit samples, how many are filled; else 0 */
+    int32_t seen_left, seen_top, seen_width, seen_height; /* the part to use; all 0 for the whole */
+    int32_t smooth; /* shrink by averaging areas, and not bilinearly */
 } YoloEdgeFrame;
 
 /* Writes planar BGR in 0..255, [batch, 3, height, width]. `frames` is in device memory. */

@@ -1,10 +1,11 @@
+import functools
 import os
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
-from support import FIXTURES, ROOT, succeeded, yolo_edge
+from support import FIXTURES, ROOT, VideoServer, succeeded, yolo_edge
 
 os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false")
 
@@ -58,3 +59,51 @@ def real_bundle(data, tmp_path_factory):
     weights, frames = data / "weights" / "yolov8n.pt", data / "coco128" / "images"
     succeeded(yolo_edge("export", weights, "-o", path, "--calib", frames))
     return path
+
+
+@pytest.fixture
+def server():
+    server = VideoServer()
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    from yolo_edge.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as exit_info:
+            main(list(map(str, arguments)))
+        output = "".join(capsys.readouterr())
+        assert exit_info.value.code == status, output
+        return output
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The folder that `yolo-edge demo` wrote, and what it printed."""
+    folder = tmp_path_factory.mktemp("demo")
+    return folder / "demo", succeeded(yolo_edge("demo", cwd=folder))
+
+
+@pytest.fixture(scope="session")
+def sample_bundle(request):
+    """The sample with INT8. YOLO_EDGE_TEST_SAMPLE names one made elsewhere."""
+    path = os.environ.get("YOLO_EDGE_TEST_SAMPLE")
+    return Path(path) if path else request.getfixturevalue("demo")[0] / "model.bundle"
+
+
+@pytest.fixture(scope="session")
+def task_bundle(tmp_path_factory):
+    """Takes a task to a tiny bundle for the host. Those in fixtures/ are for TensorRT only."""
+    from tiny import export_tiny
+
+    folder = tmp_path_factory.mktemp("tasks")
+    return functools.cache(
+        lambda task: export_tiny(folder / task, True, task, targets=["host"]).folder
+    )

@@ -8,14 +8,17 @@ from importlib.util import find_spec
 from pathlib import Path
 from unittest import mock
 
+import cv2
 import numpy as np
 import pytest
 
-from yolo_edge.frames import read_image
+from yolo_edge.images import read_image
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 RTX_BUILD = ROOT / "tests" / "build_with_rtx.py"
+# TensorRT's headers come with no package, so only a developer who has some can name them.
+TENSORRT_HEADERS = [*filter(None, os.environ.get("YOLO_EDGE_TEST_HEADERS", "").split(os.pathsep))]
 
 
 def python(*arguments, env=None, **options):
@@ -96,3 +99,39 @@ def assert_tensorrt_builds(bundle, folder):
     """The INT8 graph, whose other layers are in FP16, as TensorRT 11 would get it."""
     if find_spec("tensorrt_rtx"):
         assert json.loads(succeeded(python(RTX_BUILD, bundle, folder / "timings", "int8")))["bytes"]
+
+
+class VideoServer:
+    """Runs tests/video_server.py, which can be killed and started again on the same port."""
+
+    def __init__(self, rate=60, picture=()):
+        self.port, self._arguments = 0, [rate, *picture]
+        self.start()
+        self.url = f"http://robot:s3cret@127.0.0.1:{self.port}/camera"
+
+    def start(self):
+        command = [sys.executable, ROOT / "tests" / "video_server.py", self.port, *self._arguments]
+        self._process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE)
+        with self._process.stdout as output:
+            self.port = int(output.readline())
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+
+def write_video(path, pictures, rate=10):
+    codec = cv2.VideoWriter.fourcc(*("MJPG" if path.suffix == ".avi" else "mp4v"))
+    writer = cv2.VideoWriter(str(path), codec, rate, pictures[0].shape[1::-1])
+    for picture in pictures:
+        writer.write(picture)
+    writer.release()
+    return path
+
+
+def read_video(path):
+    capture = cv2.VideoCapture(str(path))
+    pictures = []
+    while (picture := capture.read()[1]) is not None:
+        pictures.append(picture)
+    return pictures

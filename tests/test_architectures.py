@@ -14,11 +14,11 @@ from support import ROOT, assert_tensorrt_builds, assert_whole_flow, python, suc
 from yolo_edge import Detector, YoloEdgeError
 from yolo_edge.exporter import export
 from yolo_edge.exporter.reference import synthetic_frames
-from yolo_edge.frames import read_image
 from yolo_edge.host.decode import decode
 from yolo_edge.host.letterbox import letterboxed
-from yolo_edge.model.checkpoint import load_checkpoint
-from yolo_edge.model.yolov8 import yolov8
+from yolo_edge.images import read_image
+from yolo_edge.model.architectures import untrained
+from yolo_edge.model.checkpoint import load_checkpoint, read_checkpoint
 from yolo_edge.thresholds import Thresholds
 
 TASKS = ("-seg", "-pose", "-obb", "-cls")
@@ -72,17 +72,19 @@ def saved(tmp_path_factory):
     [("n", 3.2, 8.7), ("s", 11.2, 28.6), ("m", 25.9, 78.9), ("l", 43.7, 165.2), ("x", 68.2, 257.8)],
 )
 def test_published_sizes(scale, millions, gflops):
-    network = yolov8(scale, [str(index) for index in range(80)]).to("meta")
+    network = untrained(f"yolov8{scale}", [str(index) for index in range(80)]).to("meta")
     assert round(sum(weights.numel() for weights in network.parameters()) / 1e6, 1) == millions
     with FlopCounterMode(display=False) as counter:
         network(torch.zeros(1, 3, 640, 640, device="meta"))
     assert counter.get_total_flops() / 1e9 == pytest.approx(gflops, abs=0.06)
 
 
-@pytest.mark.parametrize("scale", "nsmlx")
+@pytest.mark.parametrize(
+    "name", [*(f"yolov8{s}" for s in "nsmlx"), *(f"yolov10{s}" for s in "nsmblx")]
+)
 @torch.no_grad()
-def test_our_yolov8_is_wired_like_the_checkpoints(saved, scale):
-    ours, read = yolov8(scale, list("abcde")), load_checkpoint(saved / f"yolov8{scale}.pt").network
+def test_our_architectures_are_wired_like_the_checkpoints(saved, name):
+    ours, read = untrained(name, list("abcde")), read_checkpoint(saved / f"{name}.pt").network
     ours.load_state_dict(read.state_dict())
     images = torch.rand(1, 3, 64, 96)
     torch.testing.assert_close(ours(images), read(images))

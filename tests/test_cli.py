@@ -10,21 +10,7 @@ import typer
 
 from support import ROOT, frames_of, python, succeeded
 from yolo_edge import Detector
-from yolo_edge.cli import app, main
-
-
-@pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        with pytest.raises(SystemExit) as exit_info:
-            main(list(map(str, arguments)))
-        output = "".join(capsys.readouterr())
-        assert exit_info.value.code == status, output
-        return output
-
-    return run
+from yolo_edge.cli import app
 
 
 @pytest.fixture

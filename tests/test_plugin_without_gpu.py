@@ -1,6 +1,5 @@
 """nvcc builds the plugin for real, and its kernels run on the CPU against the host's."""
 
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -8,16 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cameras import CAMERA_FORMATS, camera_frame
 from nms_cases import CASES, head_of
-from support import ROOT
+from support import ROOT, TENSORRT_HEADERS
+from yolo_edge import Frame
 from yolo_edge.cuda import kernels, nvcc
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.geometry import place
 from yolo_edge.host.decode import decode
 from yolo_edge.host.letterbox import letterboxed
-
-# TensorRT's headers come with no package, so only a developer who has some can name them.
-HEADERS = list(filter(None, os.environ.get("YOLO_EDGE_TEST_HEADERS", "").split(os.pathsep)))
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +47,7 @@ def test_a_failed_build_quotes_nvcc_and_leaves_nothing(empty_cache):
     assert not list(empty_cache.rglob("*.so"))
 
 
-@pytest.mark.parametrize("folder", HEADERS)
+@pytest.mark.parametrize("folder", TENSORRT_HEADERS)
 def test_the_adaptor_compiles_against(folder, tmp_path, monkeypatch):
     version = ".".join(nvcc._release_of(Path(folder)))
     monkeypatch.setenv("TENSORRT_INCLUDE_DIR", folder)
@@ -88,17 +86,33 @@ def test_nms_equals_the_hosts_bit_for_bit(on_host, name, dtype, channels_last):
     np.testing.assert_array_equal(rows[1, : counts[1]], decode(case.maps, case.head, wanted))
 
 
-@pytest.mark.parametrize("rgb", [False, True])
+def kernel_input(on_host, frame, shape, resize):
+    bits = frame.bits if frame.layout.deep else 0
+    source = kernels.Source(frame.pixels.ctypes.data, frame.stride, frame.layout, bits)
+    packed = kernels.packed_frame(source, place(frame.shape, shape, resize), 127)
+    images = np.zeros((2, 3, *shape), np.float32)
+    on_host.yolo_edge_letterbox(bytes(len(packed)) + packed, 2, *shape, False, images.ctypes, None)
+    return images[1].transpose(1, 2, 0)
+
+
 @pytest.mark.parametrize(
     "size", [(720, 1280), (1080, 1920), (375, 500), (97, 31), (1, 1), (20, 8000)]
 )
-@pytest.mark.parametrize("resize", ["letterbox", "stretch"])
-def test_letterbox_matches_opencv(on_host, size, rgb, resize):
-    head = head_of(1, resize=resize, padding=127)
-    frame = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
-    source = np.ascontiguousarray(frame[..., ::-1]) if rgb else frame
-    shape, images = (96, 160), np.zeros((2, 3, 96, 160), np.float32)
-    packed = kernels.packed_frame(source.ctypes.data, size, place(size, shape, resize), rgb, 127)
-    on_host.yolo_edge_letterbox(bytes(len(packed)) + packed, 2, *shape, False, images.ctypes, None)
-    expected = letterboxed(frame, shape, head).transpose(2, 0, 1)
-    np.testing.assert_allclose(images[1], expected, rtol=0, atol=1)
+@pytest.mark.parametrize("resize", ["letterbox", "stretch", "crop"])
+def test_letterbox_matches_opencv(on_host, size, resize):
+    picture = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    expected = letterboxed(picture, (96, 160), head_of(1, resize=resize, padding=127))
+    found = kernel_input(on_host, Frame(picture, "bgr"), (96, 160), resize)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1)
+
+
+@pytest.mark.parametrize("padding", [0, 26])
+@pytest.mark.parametrize("name", CAMERA_FORMATS)
+def test_each_format_is_converted_as_opencv_does_it(on_host, name, padding):
+    frame, converted = camera_frame(None, name, padding)
+    same_size = kernel_input(on_host, frame, frame.shape, "letterbox")
+    np.testing.assert_array_equal(same_size, converted)
+    expected = letterboxed(converted, (32, 32), head_of(1, padding=127))
+    np.testing.assert_allclose(
+        kernel_input(on_host, frame, (32, 32), "letterbox"), expected, atol=1
+    )

@@ -20,7 +20,7 @@ from yolo_edge.exporter.reference import synthetic_frames
 from yolo_edge.graph.editing import array_of, serialised
 from yolo_edge.graph.qdq import Quantisation, with_qdq
 from yolo_edge.graph.trace import trace
-from yolo_edge.model.yolov8 import yolov8
+from yolo_edge.model.architectures import untrained
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +70,7 @@ def test_the_host_gets_zero_points(quantiser):
 
 @pytest.mark.parametrize(("scale", "kept"), [("n", 6), ("s", 1)])
 def test_narrow_first_layers_stay_in_floating_point_on_a_gpu(scale, kept):
-    planar = trace(yolov8(scale, ["a"]))
+    planar = trace(untrained(f"yolov8{scale}", ["a"]))
     convolutions = [node.name for node in planar.graph if node.op_type == "Conv"]
     quantised = {
         name for group in plan_for(planar, "tensorrt").groups for name in group.convolutions

@@ -5,7 +5,7 @@ from torch import nn
 
 from yolo_edge.bundle import Source
 from yolo_edge.exporter.reference import synthetic_frames
-from yolo_edge.model.blocks import C2f, Concat, Conv
+from yolo_edge.model.blocks import C2f, Concat, Conv, conv_of
 from yolo_edge.model.checkpoint import Checkpoint
 from yolo_edge.model.heads import ClassHead, DecoupledHead, Prototypes
 from yolo_edge.model.network import Layer, Network
@@ -26,7 +26,7 @@ def tiny_checkpoint(one_level=False, task="detect"):
 
     stem, head = Conv.new(3, 32, 3, stride=8), DecoupledHead(branches(3, 0), branches(64, 2))
     if task == "classify":
-        head = ClassHead(nn.Identity(), torch.randn(3, 32), torch.zeros(3))
+        head = ClassHead(nn.Identity(), conv_of(torch.randn(3, 32), torch.zeros(3)))
     elif task != "detect":
         extras = branches({"segment": 8, "pose": 9, "obb": 1}[task], 2)
         prototypes = Prototypes(nn.Conv2d(32, 8, 1)) if task == "segment" else None

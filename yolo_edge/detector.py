@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -12,10 +16,15 @@ from yolo_edge.backends.options import Options
 from yolo_edge.bundle import Bundle
 from yolo_edge.detections import Detections
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.frames import FrameLike, as_bgr
+from yolo_edge.frames import Frame, FrameLike, as_picture, bytes_for
 from yolo_edge.geometry import InputSize
 from yolo_edge.pipeline import Pipeline
+from yolo_edge.stream.flow import OnError, Stream
+from yolo_edge.stream.opening import SourceName, open_sources
+from yolo_edge.stream.tracker import Tracker
 from yolo_edge.thresholds import ClassChoice, Thresholds, class_ids_of
+
+_ONE_FRAME = (str, os.PathLike, Frame)
 
 
 class Detector:
@@ -52,6 +61,7 @@ class Detector:
         )
         self.executes = loaded.executes
         self._pipeline: Pipeline | None = loaded.pipeline
+        self._streams: WeakSet[Stream] = WeakSet()
 
     def __call__(
         self,
@@ -63,7 +73,7 @@ class Detector:
         classes: ClassChoice = None,
         agnostic: bool = False,
     ) -> Detections:
-        """Detect in a uint8 BGR, BGRA or grey array, or in an image file.
+        """Detect in a uint8 BGR, BGRA or grey array, a Frame, or an image file.
 
         By default `conf` is 0.25, `max_det` 300, and `iou` 0.7, or 0.45 for anchor-based models.
         A classifier gives its top 5.
@@ -82,18 +92,90 @@ class Detector:
         agnostic: bool = False,
     ) -> list[Detections]:
         """One result per frame, in order. The frames may differ in size."""
-        pipeline = self._pipeline
-        if pipeline is None:
-            raise YoloEdgeError("This Detector is closed.")
-        if frames.ndim < 4 if isinstance(frames, np.ndarray) else isinstance(frames, str):
+        if frames.ndim < 4 if isinstance(frames, np.ndarray) else isinstance(frames, _ONE_FRAME):
             raise YoloEdgeError("`batch` takes a list of frames. For one, call the Detector.")
+        thresholds = self._thresholds(conf, iou, max_det, classes, agnostic)
+        return self._open()([as_picture(frame) for frame in frames], thresholds)
+
+    def stream(
+        self,
+        source: SourceName | Sequence[SourceName],
+        conf: float | None = None,
+        iou: float | None = None,
+        *,
+        max_det: int | None = None,
+        classes: ClassChoice = None,
+        agnostic: bool = False,
+        track: bool = False,
+        reconnect: float = 30,
+        topic: str | None = None,
+        bits: int | None = None,
+        on_error: OnError | None = None,
+    ) -> Stream:
+        """Results from one source or a list of them, with capture and inference running ahead.
+
+        A source is an image, a folder, a pattern, a video, a ROS bag, a camera's number or device,
+        a URL or a GStreamer pipeline. A lost camera is tried for `reconnect` seconds. `topic` and
+        `bits` are for bags. With `on_error(name, error)`, the stream goes on past what fails.
+        """
+        wanted = thresholds = self._thresholds(conf, iou, max_det, classes, agnostic)
+        if track and self.task == "classify":
+            raise YoloEdgeError("A classifier finds no objects, so there is nothing to track.")
+        if not reconnect >= 0:
+            raise YoloEdgeError(f"reconnect={reconnect!r}: expected seconds, 0 or more.")
+        if track:
+            thresholds = replace(wanted, conf=min(wanted.conf, Tracker.FAINT))
+        self._open()
+        names: Sequence[Any] = source if isinstance(source, (list, tuple)) else [source]
+        stream = Stream(
+            open_sources(names, reconnect, topic, bits),
+            lambda picture: self._open()([picture], thresholds)[0],
+            partial(Tracker, wanted.conf) if track else None,
+            on_error,
+        )
+        self._streams.add(stream)
+        return stream
+
+    def frame_buffer(
+        self,
+        format: str = "bgr",
+        *,
+        width: int,
+        height: int,
+        stride: int | None = None,
+        bits: int | None = None,
+    ) -> Frame:
+        """A Frame for a camera to fill, through its `pixels` or its flat `buffer`, again and again.
+
+        On TensorRT it is pinned, which saves the copy on the host, and on a Jetson the upload too.
+        """
+        nbytes = bytes_for(format, width, height, stride)
+        buffer, pinned = self._open().allocate(nbytes)
+        frame = Frame(buffer, format, width, height, stride, bits)
+        frame.pinned = pinned
+        return frame
+
+    def _thresholds(
+        self,
+        conf: float | None,
+        iou: float | None,
+        max_det: int | None,
+        classes: ClassChoice,
+        agnostic: bool,
+    ) -> Thresholds:
         usual_conf, usual_count = (0.0, 5) if self.task == "classify" else (0.25, 300)
         conf = usual_conf if conf is None else conf
         max_det = usual_count if max_det is None else max_det
-        thresholds = Thresholds(conf, iou, max_det, class_ids_of(classes, self.names), agnostic)
-        return pipeline([as_bgr(frame) for frame in frames], thresholds)
+        return Thresholds(conf, iou, max_det, class_ids_of(classes, self.names), agnostic)
+
+    def _open(self) -> Pipeline:
+        if (pipeline := self._pipeline) is None:
+            raise YoloEdgeError("This Detector is closed.")
+        return pipeline
 
     def close(self) -> None:
+        for stream in list(self._streams):
+            stream.close()
         pipeline, self._pipeline = self._pipeline, None
         if pipeline is not None:
             pipeline.close()

@@ -1,5 +1,8 @@
 """Expected failures. Each message names the input, the cause and the remedy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class YoloEdgeError(Exception):
     """Base of every failure that the user can put right."""
@@ -11,3 +14,14 @@ class UnavailableError(YoloEdgeError):
 
 class CheckFailedError(YoloEdgeError):
     """A graph or engine ran, but its answers differ from the reference model's."""
+
+
+@contextmanager
+def needs_extra(extra: str, alternative: str = "") -> Iterator[None]:
+    """For imports that the base install lacks."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise YoloEdgeError(
+            f"This needs {error.name}. Install yolo_edge with its `{extra}` extra{alternative}."
+        ) from error

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from yolo_edge.detections import Rows
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.frames import Image
+from yolo_edge.frames import Frame, Picture, bgr_of
 from yolo_edge.head import Head, Resize
+from yolo_edge.images import Image
 
 Shape = tuple[int, int]  # height, width
 InputSize = int | Shape  # the longest side, or a pinned shape
@@ -84,22 +85,28 @@ class Placement:
             seen = (max(1, round(shape[0] / max(scales))), max(1, round(shape[1] / max(scales))))
         self.top, self.left = (shape[0] - self.height) // 2, (shape[1] - self.width) // 2
         y, x = (frame[0] - seen[0]) // 2, (frame[1] - seen[1]) // 2
-        self._seen = (slice(y, y + seen[0]), slice(x, x + seen[1]))
+        self.seen = (slice(y, y + seen[0]), slice(x, x + seen[1]))
 
         # As (x, y): source pixels per network pixel, and the source's corner in network pixels.
         self.zoom = np.array([seen[1] / self.width, seen[0] / self.height], np.float32)
         self.origin = ((self.left, self.top) - np.divide((x, y), self.zoom)).astype(np.float32)
-        # The same per column of `Rows`, so that whole rows go through contiguous operations.
+        # Classifiers are trained on pictures that were shrunk without aliasing; detectors are not.
+        self.smooth = resize == "crop" and bool(self.zoom.min() > 1)
+        # Origin and zoom per column of `Rows`, so that whole rows go through contiguous operations.
         self._origin = np.array([*self.origin, *self.origin, 0, 0], np.float32)
         self._zoom = np.array([*self.zoom, *self.zoom, 1, 1], np.float32)
         self._limit = np.array([frame[1], frame[0]] * 2 + [np.inf, np.inf], np.float32)
 
-    def resample(self, frame: Image, into: Image | None = None) -> Image:
-        """The frame at its size in the network input, without padding."""
-        # Classifiers are trained on pictures that were shrunk without aliasing; detectors are not.
-        smooth = self.resize == "crop" and self.zoom[0] > 1
-        method = cv2.INTER_AREA if smooth else cv2.INTER_LINEAR
-        return cv2.resize(frame[self._seen], (self.width, self.height), into, interpolation=method)
+    def resample(self, frame: Picture, into: Image | None = None) -> Image:
+        """The frame in BGR, at its size in the network input, without padding."""
+        size, method = (
+            (self.width, self.height),
+            cv2.INTER_AREA if self.smooth else cv2.INTER_LINEAR,
+        )
+        if isinstance(frame, Frame) and frame.layout.to_bgr is not None and not frame.layout.mixes:
+            small = cv2.resize(frame.samples()[self.seen], size, interpolation=method)
+            return cv2.cvtColor(small, frame.layout.to_bgr, into)
+        return cv2.resize(bgr_of(frame)[self.seen], size, into, interpolation=method)
 
     def to_source(self, rows: Rows) -> Rows:
         """New rows of six columns, with boxes in source pixels and clipped to the frame."""

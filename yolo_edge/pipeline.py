@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolo_edge.detections import Detections
-from yolo_edge.frames import Image
+from yolo_edge.frames import Picture, Pinned
 from yolo_edge.thresholds import Thresholds
 
 # In the order of `Head.output_names`, each (1, rows, columns, channels). A trunk gives each
@@ -18,7 +18,10 @@ RawHeads = Sequence[NDArray[np.float32]]
 class Pipeline(Protocol):
     """Frames to detections, on the host or on CUDA. Safe to call from any thread."""
 
-    def __call__(self, frames: Sequence[Image], thresholds: Thresholds) -> list[Detections]: ...
+    def __call__(self, frames: Sequence[Picture], thresholds: Thresholds) -> list[Detections]: ...
+
+    def allocate(self, nbytes: int) -> tuple[NDArray[np.uint8], Pinned | None]:
+        """Memory that frames are read from fastest."""
 
     def close(self) -> None: ...
 

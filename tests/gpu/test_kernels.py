@@ -74,7 +74,7 @@ def test_letterbox_matches_the_hosts(library, dtype):
     frames = [random.integers(0, 256, (*size, 3), np.uint8) for size in sizes]
     pixels = [driver().to_device(frame) for frame in frames]
     table = b"".join(
-        kernels.packed_frame(int(address), size, place(size, shape), rgb=False, padding=114)
+        kernels.packed_frame(kernels.Source(int(address), 3 * size[1]), place(size, shape), 114)
         for address, size in zip(pixels, sizes, strict=True)
     )
     on_device = driver().to_device(np.frombuffer(table, np.uint8))

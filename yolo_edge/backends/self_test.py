@@ -7,10 +7,10 @@ from yolo_edge.agreement import agreement, collecting, sketch
 from yolo_edge.bundle import Bundle, Graph, Precision
 from yolo_edge.detections import Rows
 from yolo_edge.errors import CheckFailedError
-from yolo_edge.frames import Image, read_image
 from yolo_edge.geometry import Shape, place
 from yolo_edge.head import Head
 from yolo_edge.host.letterbox import letterboxed
+from yolo_edge.images import Image, read_image
 from yolo_edge.pipeline import Pipeline
 
 # How far below export's figure a device may score: room for other kernels' rounding.

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.frames import IMAGE_SUFFIXES, Image, files_below, read_image
 from yolo_edge.geometry import InputSize, largest_shape, place
 from yolo_edge.head import Resize
-from yolo_edge.measure.dataset import YAML_SUFFIXES, image_paths, read_dataset_yaml
+from yolo_edge.images import Image, image_paths, is_video, media_below, read_image
+from yolo_edge.measure.dataset import YAML_SUFFIXES, read_dataset_yaml
 from yolo_edge.progress import Progress
 
 PathLike = str | os.PathLike[str]
@@ -23,7 +23,6 @@ KEPT = 128
 ENOUGH = 32
 LOOKED_AT = 512  # spread evenly over the source, however long it is
 
-VIDEO_SUFFIXES = frozenset(".avi .m4v .mkv .mov .mp4 .mpeg .mpg .ts .webm .wmv".split())
 _SEEK_FROM = 100  # frames; across a shorter gap, decoding onwards is quicker than seeking
 _THUMBNAIL = (48, 48)  # averages sensor noise away and still shows a small object
 _BLANK_RANGE = 4  # grey levels between a thumbnail's darkest and brightest pixel
@@ -104,23 +103,17 @@ class _VariedPool:
 def _files_in(path: Path) -> list[Path]:
     suffix = path.suffix.lower()
     if path.is_dir():
-        videos = sorted(file for file in files_below(path) if _is_video(file))
-        has_images = any(file.suffix.lower() in IMAGE_SUFFIXES for file in files_below(path))
-        return videos + (image_paths(path) if has_images or not videos else [])
+        return media_below(path)
     if path.is_file() and suffix in YAML_SUFFIXES:
         return read_dataset_yaml(path, splits=("train", "val")).images
-    return [path] if path.is_file() and _is_video(path) else image_paths(path)
-
-
-def _is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
+    return [path] if path.is_file() and is_video(path) else image_paths(path)
 
 
 def _decoded(files: Sequence[Path], unreadable: list[str]) -> Iterator[Image]:
-    videos = _spread([file for file in files if _is_video(file)], LOOKED_AT)
-    for file in [*_spread([file for file in files if not _is_video(file)], LOOKED_AT), *videos]:
+    videos = _spread([file for file in files if is_video(file)], LOOKED_AT)
+    for file in [*_spread([file for file in files if not is_video(file)], LOOKED_AT), *videos]:
         try:
-            if _is_video(file):
+            if is_video(file):
                 yield from _video_frames(file, LOOKED_AT // len(videos))
             else:
                 yield read_image(file)

@@ -7,12 +7,12 @@ import onnx_ir as ir
 import torch
 from torch import Tensor
 
-from yolo_edge.frames import Image
 from yolo_edge.geometry import InputSize, input_shape
 from yolo_edge.graph.editing import array_of, name_of
 from yolo_edge.graph.trace import INPUT
 from yolo_edge.head import Head
 from yolo_edge.host.letterbox import letterboxed
+from yolo_edge.images import Image
 from yolo_edge.model.onnx_ops import run_node
 
 _BOX_WEIGHT = 4  # a side off by 1% of the box counts as much as a logit off by about 0.1

@@ -12,12 +12,12 @@ from yolo_edge.calibration.probe import Probe
 from yolo_edge.calibration.ranges import METHODS
 from yolo_edge.calibration.rounding import round_weights
 from yolo_edge.calibration.statistics import gather
-from yolo_edge.frames import Image
 from yolo_edge.geometry import InputSize
 from yolo_edge.graph.editing import name_of
 from yolo_edge.graph.qdq import Grid, Quantisation
 from yolo_edge.graph.trace import INPUT
 from yolo_edge.head import Head
+from yolo_edge.images import Image
 from yolo_edge.progress import Progress, silent, tracked
 
 DEFAULT_METHOD = "weighted-mse"

@@ -15,8 +15,8 @@ from torch.nn import functional
 
 from yolo_edge.calibration.placement import inner_nodes, scale_groups
 from yolo_edge.calibration.probe import Probe
-from yolo_edge.frames import Image
 from yolo_edge.graph.editing import array_of, name_of
+from yolo_edge.images import Image
 from yolo_edge.progress import Progress, tracked
 
 # A value's bin is the top half of its float32 bits: 0.8% wide at any size, so no range has to be

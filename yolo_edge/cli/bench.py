@@ -11,8 +11,8 @@ from yolo_edge.cli.display import progress_bar, say, show_table
 from yolo_edge.cli.outputs import check_json_output, write_report
 from yolo_edge.detector import Detector
 from yolo_edge.errors import CheckFailedError, UnavailableError, YoloEdgeError
-from yolo_edge.frames import read_image
 from yolo_edge.geometry import size_text
+from yolo_edge.images import read_image
 from yolo_edge.measure.latency import measure_latency, self_test_frames
 
 

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -68,5 +69,6 @@ def command(
     if folder:
         folder.check([Path(file.name) for file in compiled.files])
         for file in compiled.files:
-            folder.write(Path(file.name), file)
+            with folder.new_file(Path(file.name)) as new:
+                shutil.copyfile(file, new)
             say(f"Wrote {folder.folder / file.name}")

@@ -6,12 +6,12 @@ from typer import Argument, Option
 from yolo_edge.cli.display import progress_bar, say
 from yolo_edge.cli.info import show_bundle
 from yolo_edge.cli.options import Labels, parse_size
-from yolo_edge.errors import YoloEdgeError
+from yolo_edge.errors import needs_extra
 
 
 def command(
     model: Annotated[
-        str, Argument(help="A .pt, .onnx or Darknet .cfg, or a name such as yolov8n.")
+        str, Argument(help="A .pt, .safetensors, .onnx or Darknet .cfg, or a name such as yolov8n.")
     ],
     output: Annotated[Path, Option("--output", "-o", help="The bundle folder to write.")],
     calib: Annotated[
@@ -60,13 +60,8 @@ def command(
     """Convert a checkpoint to a bundle, checked against the reference model."""
     with progress_bar() as progress:
         progress("Loading PyTorch", 0, None)
-        try:
+        with needs_extra("export", ", or export on a workstation and copy the bundle here"):
             from yolo_edge.exporter import TARGETS, export
-        except ModuleNotFoundError as error:
-            raise YoloEdgeError(
-                f"Export needs {error.name}. Install yolo_edge with its `export` extra, or export "
-                "on a workstation and copy the bundle here."
-            ) from error
         bundle = export(
             model,
             output,

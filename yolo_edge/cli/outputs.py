@@ -1,8 +1,8 @@
 """Files that commands write. None replaces a file that we did not write, unless forced."""
 
 import json
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -47,13 +47,10 @@ class OutputFolder:
             if path.exists() and not self._force and sha256_of(path).encode() not in self._ours:
                 raise _not_ours(path)
 
-    def write(self, name: Path, content: bytes | Path) -> None:
-        """`content` is the bytes, or the file to copy."""
+    @contextmanager
+    def new_file(self, name: Path) -> Iterator[Path]:
         with staged(self.folder / name) as new:
-            if isinstance(content, Path):
-                shutil.copyfile(content, new)
-            else:
-                new.write_bytes(content)
+            yield new
             if (digest := sha256_of(new).encode()) not in self._ours:
                 with self._ledger.open("ab") as ledger:
                     ledger.write(digest + b"\n")

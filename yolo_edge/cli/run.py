@@ -1,29 +1,43 @@
-import json
 import os
+import signal
 from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from time import monotonic
+from typing import Annotated
 
 from typer import Argument, Option
 
 from yolo_edge.cli import options
-from yolo_edge.cli.display import complain, say
-from yolo_edge.cli.draw import annotated
-from yolo_edge.cli.outputs import OutputFolder, check_json_output, stamped
+from yolo_edge.cli.display import complain, progress_bar, say
+from yolo_edge.cli.json_lines import STANDARD_OUTPUT, fields_of, json_lines
+from yolo_edge.cli.outputs import check_json_output
+from yolo_edge.cli.pictures import Pictures
 from yolo_edge.detector import Detector
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.files import staged
-from yolo_edge.frames import IMAGE_SUFFIXES, encode_image
-from yolo_edge.measure.accuracy import run_lengths
-from yolo_edge.measure.dataset import image_paths
-from yolo_edge.stream.files import Detected, Failed, detect_files
+from yolo_edge.images import media_below
+from yolo_edge.stream.flow import Result
 
 
 def command(
     bundle: options.BundlePath,
-    sources: Annotated[list[Path], Argument(help="Images, folders, or .txt lists of images.")],
-    json_path: Annotated[Path | None, Option("--json", help="Write a JSON line per image.")] = None,
-    save: Annotated[Path | None, Option(help="Write annotated pictures to this folder.")] = None,
+    sources: Annotated[
+        list[str],
+        Argument(
+            help="Images, videos, folders, patterns, .txt lists, ROS bags, camera numbers, URLs or "
+            "GStreamer pipelines."
+        ),
+    ],
+    json_path: Annotated[
+        Path | None, Option("--json", help="Write a JSON line per frame; - is standard output.")
+    ] = None,
+    save: Annotated[
+        Path | None, Option(help="Write annotated pictures and videos to this folder.")
+    ] = None,
+    track: Annotated[bool, Option("--track", help="Give each object a lasting id.")] = False,
     conf: Annotated[
         float | None, Option(help="Keep detections that score above this.", show_default="0.25")
     ] = None,
@@ -33,6 +47,10 @@ def command(
     ] = None,
     classes: Annotated[str | None, Option(help="Keep only these names or ids: person,2.")] = None,
     agnostic: Annotated[bool, Option("--agnostic", help="Suppress across classes.")] = False,
+    frames: Annotated[int | None, Option(min=1, help="Stop after this many results.")] = None,
+    reconnect: Annotated[float, Option(min=0, help="Seconds to wait for a lost camera.")] = 30,
+    topic: Annotated[str | None, Option(help="Which of a bag's image topics.")] = None,
+    bits: Annotated[int | None, Option(help="How many bits a bag's 16-bit images fill.")] = None,
     backend: options.Backend = "auto",
     precision: options.Precision = "auto",
     imgsz: options.Imgsz = None,
@@ -40,63 +58,120 @@ def command(
     threads: options.Threads = None,
     force: options.Force = False,
 ) -> None:
-    """Detect objects in images. A bad file is reported, and the rest are still processed."""
-    paths = [path for source in sources for path in _images_in(source, save)]
-    check_json_output(json_path, force)
-    pictures, names = OutputFolder(save, force) if save else None, _picture_names(paths, sources)
-    if pictures:
-        pictures.check(names)
+    """Detect objects in images, videos and live streams. A bad file does not stop the rest."""
+    to_pipe = json_path == STANDARD_OUTPUT
+    check_json_output(None if to_pipe else json_path, force)
+    tally, size = _Tally(complain if to_pipe else say), options.parse_size(imgsz)
 
-    size = options.parse_size(imgsz)
-    lines: dict[int, str] = {}
-    failures = 0
-    with Detector(
-        bundle, backend, precision, imgsz=size, device=device, threads=threads
-    ) as detector:
+    def failed(name: str, error: YoloEdgeError) -> None:
+        tally.failures += 1
+        complain(f"Error: {error}")
+        write({"source": name, "error": str(error)})
+
+    with ExitStack() as stack:
+        detector = stack.enter_context(
+            Detector(bundle, backend, precision, imgsz=size, device=device, threads=threads)
+        )
+        stream = detector.stream(
+            [name for source in sources for name in _without_outputs(source, save)],
+            conf,
+            iou,
+            max_det=max_det,
+            classes=_classes(classes, detector.names),
+            agnostic=agnostic,
+            track=track,
+            reconnect=reconnect,
+            topic=topic,
+            bits=bits,
+            on_error=failed,
+        )
+        live = any(source.live for source in stream.sources)
+        folders = [Path(source) for source in sources if source and os.path.isdir(source)]
+        pictures = save and stack.enter_context(
+            Pictures(save, force, stream.sources, folders, detector.task)
+        )
+        write = stack.enter_context(json_lines(json_path, live))
         complain(f"Running on {detector.backend}: {detector.executes}")
-        thresholds = {"conf": conf, "iou": iou, "max_det": max_det, "agnostic": agnostic}
-        wanted = _classes(classes, detector.names)
-        for result in detect_files(detector, paths, classes=wanted, **thresholds):
-            path, name = paths[result.position], names[result.position]
-            if json_path:
-                lines[result.position] = json.dumps(
-                    stamped({"source": str(path), **_fields(result)})
-                )
-            if isinstance(result, Failed):
-                failures += 1
-                complain(f"Error: {result.error}")
-                continue
-            counts = Counter(result.found.labels).most_common()
-            say(f"{path}: {', '.join(f'{count} {label}' for label, count in counts) or 'nothing'}")
-            if pictures:
-                pictures.write(
-                    name,
-                    encode_image(annotated(result.image, result.found, detector.task), name.suffix),
-                )
-
-    if json_path:
-        with staged(json_path) as new, new.open("w") as file:
-            file.writelines(f"{lines[position]}\n" for position in range(len(paths)))
-    if failures:
-        raise YoloEdgeError(f"{failures} of {len(paths)} files could not be read.")
-
-
-def _images_in(source: Path, save: Path | None) -> list[Path]:
-    """Without an earlier run's pictures, when those are saved inside the source folder."""
-    images = image_paths(source)
-    if save is None or source.resolve() not in save.resolve().parents:
-        return images
-    return [image for image in images if save.resolve() not in image.resolve().parents]
+        progress = stack.enter_context(progress_bar())
+        if live:  # a service manager's way to stop us: finish the files, as for Ctrl-C
+            stack.callback(
+                signal.signal,
+                signal.SIGTERM,
+                signal.signal(signal.SIGTERM, signal.default_int_handler),
+            )
+        try:
+            for result in islice(stream, frames):
+                source = stream.sources[result.origin]
+                if json_path:
+                    write(fields_of(result, is_still=bool(source.files)))
+                if pictures:
+                    pictures.add(result)
+                tally.add(result, is_still=bool(source.files))
+                if not source.files:
+                    progress(
+                        "Streaming" if live else source.name,
+                        result.index + 1,
+                        None if live else source.count,
+                    )
+        except KeyboardInterrupt:
+            if not live:
+                raise
+    tally.finish()
 
 
-def _picture_names(paths: list[Path], sources: list[Path]) -> list[Path]:
-    """Each path below the folder that all share, so that equal file names do not collide."""
-    absolute = [Path(os.path.abspath(path)) for path in paths]
-    folders = [os.path.abspath(source) for source in sources if source.is_dir()]
-    root = os.path.commonpath([*folders, *(path.parent for path in absolute)])
-    names = (path.relative_to(root) for path in absolute)
-    writable = IMAGE_SUFFIXES - {".pgm", ".jp2"}
-    return [name if name.suffix.lower() in writable else Path(f"{name}.jpg") for name in names]
+@dataclass
+class _Sequence:
+    began: float
+    ended: float = 0
+    frames: int = 0
+    dropped: int = 0
+    labels: Counter[str] = field(default_factory=Counter)
+
+
+class _Tally:
+    """A line for each image, and one at the end for each video or stream."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show, self._stills, self.failures = show, 0, 0
+        self._sequences: dict[tuple[int, str], _Sequence] = {}
+
+    def add(self, result: Result, is_still: bool) -> None:
+        if is_still:
+            self._stills += 1
+            self._show(f"{result.source}: {_counted(Counter(result.detections.labels))}")
+            return
+        sequence = self._sequences.setdefault(
+            (result.origin, result.source), _Sequence(monotonic())
+        )
+        sequence.ended, sequence.frames = monotonic(), sequence.frames + 1
+        sequence.dropped += result.dropped
+        sequence.labels.update(result.detections.labels)
+
+    def finish(self) -> None:
+        for (_, name), seen in self._sequences.items():
+            rate = (seen.frames - 1) / max(seen.ended - seen.began, 1e-9)
+            self._show(
+                f"{name}: {seen.frames} frames at {rate:.1f} a second, {seen.dropped} dropped; "
+                f"detections: {_counted(seen.labels)}"
+            )
+        if self.failures and self._sequences:
+            raise YoloEdgeError(f"{self.failures} source(s) or frame(s) could not be read.")
+        if self.failures:
+            total = self.failures + self._stills
+            raise YoloEdgeError(f"{self.failures} of {total} files could not be read.")
+
+
+def _counted(labels: Counter[str]) -> str:
+    return ", ".join(f"{count} {label}" for label, count in labels.most_common()) or "nothing"
+
+
+def _without_outputs(source: str, save: Path | None) -> Sequence[str | Path]:
+    """Leaves out an earlier run's pictures, when those are saved inside the source folder."""
+    folder = Path(source)
+    if not (save and os.path.isdir(source) and folder.resolve() in save.resolve().parents):
+        return [source]
+    own = [path for path in media_below(folder) if save.resolve() not in path.resolve().parents]
+    return own or [source]
 
 
 def _classes(text: str | None, names: tuple[str, ...]) -> list[int | str] | None:
@@ -104,29 +179,3 @@ def _classes(text: str | None, names: tuple[str, ...]) -> list[int | str] | None
         return None
     parts = [part.strip() for part in text.split(",")]
     return [int(part) if part.isdecimal() and part not in names else part for part in parts]
-
-
-def _fields(result: Detected | Failed) -> dict[str, Any]:
-    if isinstance(result, Failed):
-        return {"error": str(result.error)}
-    found = result.found
-    detections: list[dict[str, Any]] = [
-        {
-            "box": [round(edge, 2) for edge in box],
-            "score": round(score, 4),
-            "class_id": int(class_id),
-            "label": label,
-        }
-        for (*box, score, class_id), label in zip(
-            found.to_rows().tolist(), found.labels, strict=True
-        )
-    ]
-    for index, entry in enumerate(detections):
-        if found.masks is not None:
-            entry["mask"] = run_lengths(found.masks[index])
-        for key, values in (("keypoints", found.keypoints), ("rotated", found.rotated)):
-            if values is not None:
-                entry[key] = values[index].astype(float).round(4).tolist()
-    height, width = result.image.shape[:2]
-    timing = {stage: round(milliseconds, 3) for stage, milliseconds in found.timing.items()}
-    return {"width": width, "height": height, "detections": detections, "timing": timing}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import re
+import weakref
 from functools import cache
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolo_edge.errors import UnavailableError, YoloEdgeError
+from yolo_edge.frames import Pinned
 
 
 @cache
@@ -40,6 +43,8 @@ class Gpu:
     def __init__(self, index: int) -> None:
         self.device = driver().Device(index)
         self.name: str = self.device.name()
+        self.index = index
+        self.shares_memory = bool(self.device.get_attribute(driver().device_attribute.INTEGRATED))
         self._context = self.device.retain_primary_context()
 
     def __enter__(self) -> Gpu:
@@ -81,3 +86,18 @@ def pinned(shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[Any]:
 def device_address(array: NDArray[Any]) -> int:
     allocation: Any = array.base
     return int(allocation.get_device_pointer())
+
+
+def lasting_pinned(gpu: Gpu, nbytes: int) -> tuple[NDArray[np.uint8], Pinned]:
+    """For users to keep: it lives until its last view goes, on whichever thread that happens."""
+
+    def release() -> None:
+        with gpu:  # pycuda can free only while the context is current
+            allocations.clear()
+
+    with gpu:
+        allocations = [pinned((nbytes,), np.uint8)]
+        address = device_address(allocations[0])
+    owner = (ctypes.c_uint8 * nbytes).from_address(allocations[0].ctypes.data)
+    weakref.finalize(owner, release)
+    return np.ctypeslib.as_array(owner), Pinned(gpu, address)

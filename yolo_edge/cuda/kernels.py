@@ -6,16 +6,25 @@ from collections.abc import Sequence
 from ctypes import POINTER, c_int32, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from yolo_edge.errors import UnavailableError, YoloEdgeError
 from yolo_edge.geometry import Placement, Shape
 from yolo_edge.head import Head
+from yolo_edge.pixel_formats import FORMATS, PixelFormat
 from yolo_edge.thresholds import Thresholds
 
 MAX_LEVELS = 20
-FRAME = struct.Struct("Q9i4x")  # YoloEdgeFrame
+FRAME = struct.Struct("Q15i4x")  # YoloEdgeFrame
 THRESHOLDS = struct.Struct("4f")  # YoloEdgeThresholds
 Meaning = c_int32 * 6  # YoloEdgeMeaning
+
+
+class Source(NamedTuple):
+    address: int  # on the device
+    pitch: int
+    layout: PixelFormat = FORMATS["bgr"]
+    bits: int = 0  # of 16, if the samples are that wide
 
 
 class Level(ctypes.Structure):
@@ -50,10 +59,15 @@ def heads_at(addresses: Sequence[int], head: Head, shape: Shape, batch: int, hal
     return Heads((Level * MAX_LEVELS)(*levels), meaning, len(head.strides), batch, half, False)
 
 
-def packed_frame(address: int, size: Shape, spot: Placement, rgb: bool, padding: int) -> bytes:
-    height, width = size
+def packed_frame(source: Source, spot: Placement, padding: int, resized: bool = False) -> bytes:
+    """If the pixels are `resized` already, they need only the padding."""
     placed = (spot.left, spot.top, spot.width, spot.height)
-    return FRAME.pack(address, 3 * width, rgb, width, height, *placed, padding)
+    (height, width), (rows, columns) = spot.frame, spot.seen
+    seen = (columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start)
+    if resized:
+        height, width, seen = spot.height, spot.width, (0, 0, 0, 0)
+    where = (source.address, source.pitch, source.layout.code, width, height)
+    return FRAME.pack(*where, *placed, padding, source.bits, *seen, spot.smooth and not resized)
 
 
 def packed_thresholds(thresholds: Thresholds, head: Head) -> bytes:

@@ -90,6 +90,12 @@ def adaptor_source(tensorrt: str) -> Path:
     return SOURCES / ("tensorrt_v2.cpp" if int(tensorrt.split(".")[0]) < 10 else "tensorrt_v3.cpp")
 
 
+def loaded_tensorrt() -> Path:
+    """The very library that `import tensorrt` loaded, wherever that came from."""
+    mapped = Path("/proc/self/maps").read_text(errors="surrogateescape")
+    return Path(re.findall(r" (/.*/libnvinfer\.so[.\d]*)$", mapped, re.MULTILINE)[0])
+
+
 def _release_of(folder: Path) -> list[str]:
     header = folder / "NvInferVersion.h"
     text = header.read_text(errors="replace") if header.is_file() else ""
@@ -103,8 +109,6 @@ def _adaptor_arguments(tensorrt: str) -> list[str]:
             f"The plugin has to be built again, and the headers of TensorRT {tensorrt} are "
             "missing. Set TENSORRT_INCLUDE_DIR to their folder."
         )
-    # Link against the very library that `import tensorrt` loaded, wherever that came from.
-    mapped = Path("/proc/self/maps").read_text(errors="surrogateescape")
-    loaded = Path(re.findall(r" (/.*/libnvinfer\.so[.\d]*)$", mapped, re.MULTILINE)[0])
+    loaded = loaded_tensorrt()
     source = str(adaptor_source(tensorrt))
     return ["-isystem", str(headers), source, f"-L{loaded.parent}", f"-l:{loaded.name}"]

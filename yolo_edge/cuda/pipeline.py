@@ -5,13 +5,16 @@ import weakref
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from yolo_edge.cuda import kernels
 from yolo_edge.cuda.engine import Engine
-from yolo_edge.cuda.gpu import Gpu, dla_core, gpu_named
+from yolo_edge.cuda.gpu import Gpu, dla_core, gpu_named, lasting_pinned
 from yolo_edge.cuda.runner import Runner
 from yolo_edge.detections import Detections
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.frames import Image
+from yolo_edge.frames import Picture, Pinned
 from yolo_edge.geometry import InputSize, Shape, input_shape, size_text
 from yolo_edge.head import Head
 from yolo_edge.thresholds import Thresholds
@@ -35,10 +38,10 @@ class CudaPipeline:
         with gpu:
             for plan, library in engines:
                 loaded = kernels.load(library)  # first, as the plan may name its plugin
-                self.runners.append(Runner(Engine(plan, dla_core(device)), loaded, head))
+                self.runners.append(Runner(Engine(plan, dla_core(device)), loaded, head, gpu))
         self.runners.sort(key=lambda runner: (runner.shape[0] * runner.shape[1], runner.batch))
 
-    def __call__(self, frames: Sequence[Image], thresholds: Thresholds) -> list[Detections]:
+    def __call__(self, frames: Sequence[Picture], thresholds: Thresholds) -> list[Detections]:
         found: dict[int, Detections] = {}
         with self._lock, self._gpu:
             if not self.runners:
@@ -53,6 +56,9 @@ class CudaPipeline:
                     results = runner([frames[index] for index in taken], thresholds)
                     found.update(zip(taken, results, strict=True))
         return [found[index] for index in range(len(frames))]
+
+    def allocate(self, nbytes: int) -> tuple[NDArray[np.uint8], Pinned]:
+        return lasting_pinned(self._gpu, nbytes)
 
     def _shape_for(self, frame: Shape) -> Shape:
         """The smallest engine input that holds the frame without shrinking it further."""

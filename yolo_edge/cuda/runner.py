@@ -9,11 +9,11 @@ import numpy as np
 
 from yolo_edge.cuda import kernels
 from yolo_edge.cuda.engine import Engine
-from yolo_edge.cuda.gpu import device_address, driver, pinned
+from yolo_edge.cuda.gpu import Gpu, device_address, driver, pinned
 from yolo_edge.cuda.graph import CudaGraph
 from yolo_edge.cuda.upload import Upload
 from yolo_edge.detections import Detections
-from yolo_edge.frames import Image
+from yolo_edge.frames import Picture
 from yolo_edge.geometry import Placement, place
 from yolo_edge.head import Head
 from yolo_edge.pipeline import stage_timing
@@ -22,7 +22,7 @@ from yolo_edge.thresholds import Thresholds
 
 
 class Runner:
-    def __init__(self, engine: Engine, library: ctypes.CDLL, head: Head) -> None:
+    def __init__(self, engine: Engine, library: ctypes.CDLL, head: Head, gpu: Gpu) -> None:
         self.engine, self._library, self._head = engine, library, head
         self.batch, _, height, width = self.engine.shape("images")
         self.shape = (height, width)
@@ -49,23 +49,21 @@ class Runner:
         self._buffers = {name: driver().mem_alloc(size) for name, size in sizes.items()}
 
         self._stream = driver().Stream(1)  # non-blocking: independent of the default stream
-        self._upload = Upload(head, self.batch, 0)
+        self._upload = Upload(head, self.batch, gpu, self._stream)
+        self._generation = 0
         self._graphs: dict[int, CudaGraph] = {}  # by the bytes that they upload
 
-    def __call__(self, frames: Sequence[Image], thresholds: Thresholds) -> list[Detections]:
+    def __call__(self, frames: Sequence[Picture], thresholds: Thresholds) -> list[Detections]:
         """Up to `batch` frames."""
         start = perf_counter()
         placements = [place(frame.shape[:2], self.shape, self._head.resize) for frame in frames]
-        pixel_bytes = Upload.bytes_for(placements)
-        if pixel_bytes > self._upload.pixel_bytes:
-            self._drop_graphs()
-            self._upload = Upload(self._head, self.batch, pixel_bytes)
-        self._upload.fill(frames, placements, thresholds)
-        prepared = perf_counter()
-
-        graph = self._graphs.get(pixel_bytes) or self._capture(pixel_bytes)
         try:
-            graph.launch()
+            pixel_bytes = self._upload.fill(frames, placements, thresholds)
+            if self._upload.generation != self._generation:  # the graphs hold its old addresses
+                self._drop_graphs()
+                self._generation = self._upload.generation
+            prepared = perf_counter()
+            (self._graphs.get(pixel_bytes) or self._capture(pixel_bytes)).launch()
         finally:  # even on Ctrl-C, or the next call would refill buffers that are in use
             self._stream.synchronize()
         inferred = perf_counter()
@@ -96,7 +94,7 @@ class Runner:
         at = {name: int(buffer) for name, buffer in self._buffers.items()} | self._upload.addresses
         at |= {"counts": device_address(self._counts), "detections": device_address(self._rows)}
 
-        self._upload.enqueue(pixel_bytes, self._stream)
+        self._upload.enqueue(pixel_bytes)
         layout = (self.batch, *self.shape, self.engine.is_half("images"))
         kernels.check(library.yolo_edge_letterbox(at["frames"], *layout, at["images"], stream))
         self.engine.enqueue(at, stream)

@@ -8,7 +8,7 @@ from yolo_edge.calibration.search import Verdict
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.exporter.hold_out import CalibrationFrames
 from yolo_edge.exporter.reference import Reference, sketch_all
-from yolo_edge.frames import read_image
+from yolo_edge.images import read_image
 from yolo_edge.measure.accuracy import Scorer, scoring_conf
 from yolo_edge.measure.labels import open_labelled
 from yolo_edge.pipeline import Pipeline

@@ -10,11 +10,11 @@ from yolo_edge.errors import CheckFailedError
 from yolo_edge.exporter.finished import Finished, for_host, for_tensorrt
 from yolo_edge.exporter.reference import Reference
 from yolo_edge.exporter.writer import BundleWriter
-from yolo_edge.frames import Image
 from yolo_edge.geometry import input_shape
 from yolo_edge.graph.fp16 import to_fp16
 from yolo_edge.host.letterbox import letterboxed
 from yolo_edge.host.sparse import sparse_bins
+from yolo_edge.images import Image
 
 # The largest error allowed in an output, as a share of that output's range.
 _TOLERANCE = {"fp32": 1e-3, "fp16": 5e-2}

@@ -10,7 +10,7 @@ from yolo_edge.calibration.frames import Selection
 from yolo_edge.detections import Rows
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.exporter.reference import Reference, sketch_all
-from yolo_edge.frames import Image
+from yolo_edge.images import Image
 from yolo_edge.progress import Progress
 
 _CHECK_EVERY = 4

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from yolo_edge.detections import Rows
 from yolo_edge.errors import CheckFailedError, YoloEdgeError
-from yolo_edge.frames import Image
 from yolo_edge.head import Head
 from yolo_edge.host.decode import decode
 from yolo_edge.host.letterbox import letterboxed
+from yolo_edge.images import Image
 from yolo_edge.model.network import Network
 from yolo_edge.thresholds import Thresholds
 

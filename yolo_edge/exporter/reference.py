@@ -7,9 +7,9 @@ import numpy as np
 
 from yolo_edge.agreement import collecting, sketch
 from yolo_edge.detections import Rows
-from yolo_edge.frames import Image
 from yolo_edge.geometry import InputSize
 from yolo_edge.host.pipeline import HostPipeline
+from yolo_edge.images import Image
 from yolo_edge.model.network import Network
 from yolo_edge.pipeline import Pipeline
 from yolo_edge.progress import Progress, tracked

@@ -25,8 +25,8 @@ from yolo_edge.detections import Rows
 from yolo_edge.exporter.finished import Finished
 from yolo_edge.exporter.reference import Reference, sketch_all
 from yolo_edge.files import hashes_below
-from yolo_edge.frames import Image, encode_image, read_image
 from yolo_edge.geometry import Shape, input_shape, largest_shape, round_up
+from yolo_edge.images import Image, encode_image, read_image
 from yolo_edge.progress import Progress, silent, tracked
 from yolo_edge.thresholds import Thresholds
 from yolo_edge.version import __version__

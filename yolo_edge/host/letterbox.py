@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from yolo_edge.frames import Image
+from yolo_edge.frames import Picture
 from yolo_edge.geometry import Placement, Shape, place
 from yolo_edge.head import Head
+from yolo_edge.images import Image
 
 
 class Letterbox:
@@ -15,7 +16,7 @@ class Letterbox:
         self.tensor = np.empty((1, *shape, 3), np.uint8)
         self._placement: Placement | None = None
 
-    def fill(self, frame: Image) -> Placement:
+    def fill(self, frame: Picture) -> Placement:
         spot = place(frame.shape[:2], self.shape, self._head.resize)
         if spot is not self._placement:
             self.tensor.fill(self._head.padding)

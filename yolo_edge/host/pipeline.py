@@ -5,18 +5,21 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from time import perf_counter
 
+import numpy as np
+from numpy.typing import NDArray
+
 from yolo_edge.detections import Detections
-from yolo_edge.frames import Image
-from yolo_edge.geometry import InputSize, Shape, input_shape
+from yolo_edge.frames import Picture
+from yolo_edge.geometry import InputSize, Placement, Shape, input_shape
 from yolo_edge.head import Head
 from yolo_edge.host.decode import BinsReader, decode, dense_bins
 from yolo_edge.host.letterbox import Letterbox
 from yolo_edge.host.sparse import sparse_bins
-from yolo_edge.pipeline import BranchSession, Session, stage_timing
+from yolo_edge.pipeline import BranchSession, RawHeads, Session, stage_timing
 from yolo_edge.results import detections_from, top_classes
 from yolo_edge.thresholds import Thresholds
 
-SHAPES_KEPT = 3  # each holds a compiled model and its activations
+SHAPES_KEPT = 3  # at least; each holds a compiled model and its activations
 
 
 class HostPipeline:
@@ -26,18 +29,19 @@ class HostPipeline:
         head: Head,
         imgsz: InputSize,
         branches: BranchSession | None = None,  # if the sessions run only a trunk
+        shapes_kept: int = SHAPES_KEPT,
     ) -> None:
         self._head, self._imgsz = head, imgsz
         self._read_bins: BinsReader = partial(sparse_bins, branches) if branches else dense_bins
         self._lock = threading.Lock()  # the input tensor and the session's outputs are reused
 
-        @lru_cache(maxsize=SHAPES_KEPT)
+        @lru_cache(maxsize=shapes_kept)
         def specialised(shape: Shape) -> tuple[Letterbox, Session]:
             return Letterbox(shape, head), session_for(shape)
 
         self._specialised = specialised
 
-    def __call__(self, frames: Sequence[Image], thresholds: Thresholds) -> list[Detections]:
+    def __call__(self, frames: Sequence[Picture], thresholds: Thresholds) -> list[Detections]:
         shapes = [input_shape(f.shape[:2], self._imgsz, self._head.alignment) for f in frames]
         found = {}
         with self._lock:
@@ -46,23 +50,35 @@ class HostPipeline:
                 found[index] = self._detect(frames[index], shapes[index], thresholds)
         return [found[index] for index in range(len(frames))]
 
-    def _detect(self, frame: Image, shape: Shape, thresholds: Thresholds) -> Detections:
+    def _detect(self, frame: Picture, shape: Shape, thresholds: Thresholds) -> Detections:
         letterbox, session = self._specialised(shape)
         start = perf_counter()
         placement = letterbox.fill(frame)
         prepared = perf_counter()
         outputs = session(letterbox.tensor)
         inferred = perf_counter()
-        head = self._head
-        if head.task == "classify":
-            found = top_classes(outputs[0], placement, head, thresholds)
-        else:
-            rows = decode(outputs[: 2 * len(head.strides)], head, thresholds, self._read_bins)
-            prototypes = outputs[-1][0] if head.task == "segment" else None
-            found = detections_from(rows, placement, head, prototypes)
+        found = interpreted(outputs, placement, self._head, thresholds, self._read_bins)
         found.timing.update(stage_timing(start, prepared, inferred, perf_counter()))
         return found
+
+    def allocate(self, nbytes: int) -> tuple[NDArray[np.uint8], None]:
+        return np.zeros(nbytes, np.uint8), None
 
     def close(self) -> None:
         with self._lock:
             self._specialised.cache_clear()
+
+
+def interpreted(
+    outputs: RawHeads,
+    placement: Placement,
+    head: Head,
+    thresholds: Thresholds,
+    read_bins: BinsReader = dense_bins,
+) -> Detections:
+    if head.task == "classify":
+        return top_classes(outputs[0], placement, head, thresholds)
+    rows = decode(outputs[: 2 * len(head.strides)], head, thresholds, read_bins)
+    return detections_from(
+        rows, placement, head, outputs[-1][0] if head.task == "segment" else None
+    )

@@ -17,12 +17,17 @@ _COCO_MAX_DETECTIONS = 100  # per image and class
 _AERIAL_MAX_DETECTIONS = 2000  # a tile can hold hundreds of one class
 _ROTATED_ZOOM = 4  # rotated boxes are compared as masks, drawn this much finer than the image
 _BODY_SHARE = 0.53  # of its box: stands in for a person's area, which text labels lack
-_COCO_JOINTS = 17
+_COCO_SIGMAS = (26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89)  # thousandths
 
 
 def scoring_conf(head: Head) -> float:
     """mAP needs the faint detections too, and top-5 needs five classes however unlikely."""
     return 0 if head.task == "classify" else 0.001
+
+
+def keypoint_sigmas(joints: int) -> NDArray[np.float64]:
+    """How far off each keypoint may be, as a share of its object's size."""
+    return np.divide(_COCO_SIGMAS, 1000) if joints == 17 else np.full(joints, 1 / joints)
 
 
 class Scorer:
@@ -91,10 +96,9 @@ class Scorer:
         coco = COCO({"images": self._images, "annotations": annotations, "categories": categories})
         results = coco.loadRes([dict(result) for result in self._results])
         evaluation = COCOeval_faster(coco, results, kind)
-        joints = self._head.extras // 3
-        if kind == "keypoints" and joints != _COCO_JOINTS:
-            evaluation.params.kpt_oks_sigmas = np.full(joints, 1 / joints)
-        if kind != "keypoints":
+        if kind == "keypoints":
+            evaluation.params.kpt_oks_sigmas = keypoint_sigmas(self._head.extras // 3)
+        else:
             most = _AERIAL_MAX_DETECTIONS if self._head.task == "obb" else _COCO_MAX_DETECTIONS
             evaluation.params.maxDets = [most]
         evaluation.evaluate()

@@ -9,7 +9,7 @@ import yaml
 
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.files import read_names, read_text
-from yolo_edge.frames import find_images
+from yolo_edge.images import image_paths, locate
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
@@ -18,6 +18,8 @@ YAML_SUFFIXES = (".yaml", ".yml")
 class Dataset:
     images: list[Path]
     names: dict[int, str] | None  # by the labels' class id, where the dataset says
+    joints: int | None = None  # keypoints per object
+    mirrored: tuple[int, ...] | None = None  # which keypoint each becomes in a mirror image
 
 
 def open_dataset(path: Path) -> Dataset:
@@ -29,23 +31,6 @@ def open_dataset(path: Path) -> Dataset:
         if candidate.is_file():
             return Dataset(images, dict(enumerate(read_names(candidate))))
     return Dataset(images, None)
-
-
-def image_paths(path: Path) -> list[Path]:
-    """A folder's images, the paths that a .txt file lists, or the one image."""
-    if path.is_dir():
-        return find_images(path)
-    if not path.exists():
-        raise YoloEdgeError(f"{path}: no such file or folder.")
-    if path.suffix.lower() != ".txt":
-        return [path]
-    images = []
-    for number, line in enumerate(read_text(path).splitlines(), 1):
-        if name := line.strip():
-            images.append(_locate(name, [path.parent, Path()], f"{path}, line {number}"))
-    if not images:
-        raise YoloEdgeError(f"{path} lists no images.")
-    return images
 
 
 def read_dataset_yaml(path: Path, splits: Sequence[str]) -> Dataset:
@@ -68,20 +53,22 @@ def read_dataset_yaml(path: Path, splits: Sequence[str]) -> Dataset:
     inside = root.name in ("", path.resolve().parent.name)
     bases = [path.parent / root, root, *([path.parent] if inside else [])]
     entries = document[split] if isinstance(document[split], list) else [document[split]]
-    places = [_locate(str(entry), bases, f"{path}, `{split}`") for entry in entries]
+    places = [locate(str(entry), bases, f"{path}, `{split}`") for entry in entries]
     images = [image for place in places for image in image_paths(place)]
-    return Dataset(images, _names(document.get("names"), path))
+    shape, mirrored = (_numbers(document, key, path) for key in ("kpt_shape", "flip_idx"))
+    joints = shape[0] if shape else None
+    if joints and mirrored and sorted(mirrored) != list(range(joints)):
+        raise YoloEdgeError(f"{path}: `flip_idx` must hold each of 0 to {joints - 1} once.")
+    return Dataset(images, _names(document.get("names"), path), joints or None, mirrored)
 
 
-def _locate(entry: str, bases: Sequence[Path], where: str) -> Path:
-    name = Path(entry.replace("\\", "/")).expanduser()
-    candidates = [base / name for base in bases]
-    if name.parts[:1] == ("..",):  # Roboflow writes ../valid/images for a folder beside the YAML
-        candidates.append(bases[0].joinpath(*name.parts[1:]))
-    for candidate in candidates:
-        if candidate.exists():
-            return candidate
-    raise YoloEdgeError(f"{where}: {candidates[0]} does not exist.")
+def _numbers(document: dict[str, Any], key: str, path: Path) -> tuple[int, ...] | None:
+    listed = document.get(key)
+    if not listed:
+        return None
+    if not isinstance(listed, list) or not all(str(item).isdecimal() for item in listed):
+        raise YoloEdgeError(f"{path}: `{key}` must be a list of whole numbers, such as [17, 3].")
+    return tuple(map(int, listed))
 
 
 def _names(names: Any, path: Path) -> dict[int, str] | None:

@@ -8,9 +8,9 @@ from yolo_edge.agreement import agreement, collecting, sketch
 from yolo_edge.detections import Rows
 from yolo_edge.detector import Detector
 from yolo_edge.measure.accuracy import Scorer, scoring_conf
+from yolo_edge.measure.by_shape import Detected, detect_files
 from yolo_edge.measure.labels import open_labelled
 from yolo_edge.progress import Progress, silent
-from yolo_edge.stream.files import Detected, Failed, detect_files
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ def evaluate(
     if truths:
         conf = scoring_conf(detector.bundle.head) if conf is None else conf
         scorer = Scorer(detector.bundle.head, truths)
-        for position, image, found in _detect(detector, paths, conf, iou, progress):
-            scorer.add(position, found, image.shape[:2])
+        for position, size, found in _detect(detector, paths, conf, iou, progress):
+            scorer.add(position, found, size)
         return Evaluation(len(paths), sum(map(bool, truths)), scorer.metrics())
 
     def sketches(source: Detector) -> dict[int, Rows]:
@@ -51,7 +51,5 @@ def _detect(
     detector: Detector, paths: Sequence[Path], conf: float, iou: float | None, progress: Progress
 ) -> Iterator[Detected]:
     for done, result in enumerate(detect_files(detector, paths, conf=conf, iou=iou), 1):
-        if isinstance(result, Failed):
-            raise result.error  # a score over fewer images would pass for the real one
         progress(f"Running {detector.backend} {detector.precision}", done, len(paths))
         yield result

@@ -10,8 +10,8 @@ import numpy as np
 
 from yolo_edge.bundle import Bundle
 from yolo_edge.detector import Detector
-from yolo_edge.frames import Image, read_image
 from yolo_edge.geometry import Shape
+from yolo_edge.images import Image, read_image
 
 TOTAL = "total"
 

@@ -72,5 +72,7 @@ def _parse(fields: list[str], head: Head, class_ids: dict[int, int]) -> Truth:
         raise ValueError("coordinates must be fractions of the image's size, from 0 to 1")
     if is_polygon:
         return Truth(class_ids[int(class_id)], (*points.min(0), *points.max(0)), (points,))
+    if (points[1] < 0).any():
+        raise ValueError("the width and height must not be negative")
     box = (*(points[0] - points[1] / 2), *(points[0] + points[1] / 2))
     return Truth(class_ids[int(class_id)], box, keypoints=keypoints)

@@ -1,14 +1,16 @@
 """Heads that predict several boxes per cell. Each becomes a level of its own, in `Head`'s form."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from yolo_edge.model.blocks import Conv
 from yolo_edge.model.heads import HeadModule
 
-_TRAITS = {"logits": False, "iou": 0.45}
 _MAX_LOG_SIZE = 6.0  # 400 times the anchor; any more is meaningless and overflows FP16
 
 
@@ -19,13 +21,31 @@ class Anchors(NamedTuple):
     exclusive_classes: bool = False  # softmax, in place of a sigmoid each
 
 
-class AnchorHead(HeadModule):
-    """Per anchor: x, y, width, height, objectness, classes. A score is objectness x class."""
+class _BoxesPerCell(HeadModule):
+    @property
+    def traits(self) -> dict[str, Any]:
+        return {"logits": False, "iou": 0.45}
+
+
+class AnchorHead(_BoxesPerCell):
+    """Per anchor: x, y, width, height, objectness, classes. A score is objectness x class.
+
+    In training, the logits of objectness and of the classes stand in place of the scores.
+    """
 
     def __init__(self, predictors: Sequence[nn.Module], anchors: Sequence[Anchors], classes: int):
         super().__init__()
-        self.predictors, self.anchors, self.classes = nn.ModuleList(predictors), anchors, classes
-        self.traits = dict(_TRAITS)
+        self.predictors, self.classes = nn.ModuleList(predictors), classes
+        self.anchors = [Anchors(*level) for level in anchors]
+
+    @classmethod
+    def new(cls, widths: Sequence[int], classes: int, per_level: int = 3) -> AnchorHead:
+        """The anchors are squares until they are fitted to labels."""
+        predictors = [
+            nn.Sequential(Conv.new(width, width, 3), nn.Conv2d(width, per_level * (5 + classes), 1))
+            for width in widths
+        ]
+        return cls(predictors, [Anchors([(2, 2)] * per_level)] * len(widths), classes)
 
     def forward(self, *levels: Tensor) -> list[Tensor]:
         outputs = []
@@ -33,25 +53,29 @@ class AnchorHead(HeadModule):
             parts = predict(level).split([2, 2, 1, self.classes] * len(anchors.sizes), 1)
             for index, anchor in enumerate(anchors.sizes):
                 centre, size, objectness, classes = parts[4 * index : 4 * index + 4]
-                classes = classes.softmax(1) if anchors.exclusive_classes else classes.sigmoid()
+                if self.training:
+                    scores = torch.cat([objectness, classes], 1)
+                else:
+                    given = classes.softmax(1) if anchors.exclusive_classes else classes.sigmoid()
+                    scores = given * objectness.sigmoid()
                 if anchors.squared_size:
                     doubled = 2 * size.sigmoid()
                     size = doubled * doubled
                 else:
                     size = size.clamp(max=_MAX_LOG_SIZE).exp()
-                half = size * (torch.tensor(anchor) / 2).view(1, 2, 1, 1)
+                half = size * (torch.tensor(anchor, device=size.device) / 2).view(1, 2, 1, 1)
                 offset = (centre.sigmoid() - 0.5) * anchors.reach
-                outputs += [classes * objectness.sigmoid(), _distances(offset, half)]
+                outputs += [scores, _distances(offset, half)]
         return outputs
 
 
-class GridHead(HeadModule):
+class GridHead(_BoxesPerCell):
     """YOLOv1: one vector, of every cell's classes, then every confidence, then every box."""
 
     def __init__(self, side: int, boxes: int, classes: int, softmax: bool, root_size: bool):
         super().__init__()
         self.side, self.boxes, self.widths = side, boxes, (classes, boxes, 4 * boxes)
-        self.softmax, self.root_size, self.traits = softmax, root_size, dict(_TRAITS)
+        self.softmax, self.root_size = softmax, root_size
 
     def forward(self, vector: Tensor) -> list[Tensor]:
         runs = vector.split([self.side**2 * width for width in self.widths], 1)

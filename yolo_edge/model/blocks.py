@@ -17,9 +17,22 @@ class Conv(nn.Module):
         self.conv, self.norm, self.activation = conv, norm, activation
 
     @classmethod
-    def new(cls, inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> Conv:
-        conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
-        return cls(conv, nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03), nn.SiLU())
+    def new(
+        cls,
+        inputs: int,
+        outputs: int,
+        kernel: int = 1,
+        stride: int = 1,
+        groups: int = 1,
+        linear: bool = False,
+    ) -> Conv:
+        conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+        norm = nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03)
+        return cls(conv, norm, nn.Identity() if linear else nn.SiLU())
+
+    @classmethod
+    def depthwise(cls, width: int, kernel: int = 3, stride: int = 1, linear: bool = False) -> Conv:
+        return cls.new(width, width, kernel, stride, width, linear)
 
     def forward(self, x: Tensor) -> Tensor:
         activated: Tensor = self.activation(self.norm(self.conv(x)))
@@ -145,6 +158,8 @@ class Pick(nn.Module):
 
 
 def conv_of(weight: Tensor, bias: Tensor | None, **settings: Any) -> nn.Conv2d:
+    """A linear layer's matrix becomes a 1x1 convolution."""
+    weight = weight[..., None, None] if weight.ndim == 2 else weight
     outputs, inputs, rows, columns = weight.shape
     inputs *= settings.get("groups", 1)
     conv = nn.Conv2d(inputs, outputs, (rows, columns), bias=bias is not None, **settings)
@@ -152,14 +167,42 @@ def conv_of(weight: Tensor, bias: Tensor | None, **settings: Any) -> nn.Conv2d:
     return conv
 
 
-def reparameterised(large: Conv, small: Conv, activation: nn.Module) -> Conv:
-    """Two parallel depthwise branches, as they were trained, folded into the larger kernel."""
-    first, second = (
-        nn.utils.fuse_conv_bn_eval(branch.conv.eval(), branch.norm.eval())  # type: ignore[arg-type]
-        for branch in (large, small)
+class TwoKernels(nn.Module):
+    """A large depthwise kernel, trained beside a small one that is then folded into it."""
+
+    def __init__(self, large: Conv, small: Conv, activation: nn.Module) -> None:
+        super().__init__()
+        self.large, self.small, self.activation = large, small, activation
+
+    def forward(self, x: Tensor) -> Tensor:
+        activated: Tensor = self.activation(self.large(x) + self.small(x))
+        return activated
+
+    def folded(self) -> Conv:
+        first, second = (
+            nn.utils.fuse_conv_bn_eval(branch.conv.eval(), branch.norm.eval())  # type: ignore[arg-type]
+            for branch in (self.large, self.small)
+        )
+        assert first.bias is not None and second.bias is not None
+        margin = (first.weight.shape[2] - second.weight.shape[2]) // 2
+        first.weight.data += nn.functional.pad(second.weight.data, [margin] * 4)
+        first.bias.data += second.bias.data
+        return Conv(first, nn.Identity(), self.activation)
+
+
+def compact_unit(width: int, large_kernel: bool) -> nn.Module:
+    """YOLOv10's compact inverted block."""
+    wide = 2 * width
+    middle: nn.Module = Conv.depthwise(wide)
+    if large_kernel:
+        large, small = (Conv.depthwise(wide, kernel, linear=True) for kernel in (7, 3))
+        middle = TwoKernels(large, small, nn.SiLU())
+    expand, reduce = Conv.new(width, wide), Conv.new(wide, width)
+    return Residual(
+        nn.Sequential(Conv.depthwise(width), expand, middle, reduce, Conv.depthwise(width))
     )
-    assert first.bias is not None and second.bias is not None
-    margin = (first.weight.shape[2] - second.weight.shape[2]) // 2
-    first.weight.data += nn.functional.pad(second.weight.data, [margin] * 4)
-    first.bias.data += second.bias.data
-    return Conv(first, nn.Identity(), activation)
+
+
+def decoupled_downsample(inputs: int, outputs: int) -> nn.Module:
+    """YOLOv10's: channels first, and then space."""
+    return nn.Sequential(Conv.new(inputs, outputs), Conv.depthwise(outputs, stride=2, linear=True))

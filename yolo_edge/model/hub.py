@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.model.yolov8 import SCALES
 
 REPOSITORY = "Ultralytics/YOLOv8"
 LICENCE = "AGPL-3.0 (https://ultralytics.com/license)"
-NAMES = tuple(f"yolov8{scale}" for scale in SCALES)
+NAMES = tuple(f"yolov8{scale}" for scale in "nsmlx")
 
 
 def download(name: str) -> Path:

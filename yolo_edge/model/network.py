@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from yolo_edge.head import Head
-from yolo_edge.model.heads import HeadModule
+from yolo_edge.model.blocks import TwoKernels
+from yolo_edge.model.heads import DualHead, HeadModule
 from yolo_edge.pipeline import RawHeads
 
 PREVIOUS = -1
@@ -58,6 +60,17 @@ class Network(nn.Module):
     @property
     def stem(self) -> nn.Conv2d:
         return next(module for module in self.modules() if isinstance(module, nn.Conv2d))
+
+    def deploy(self, nms: bool | None) -> None:
+        """Drop what serves only training. `nms` chooses between two heads."""
+        for parent in list(self.modules()):
+            for name, child in parent.named_children():
+                if isinstance(child, TwoKernels):
+                    setattr(parent, name, child.folded())
+        if isinstance(last := self.layers[-1], DualHead):
+            self.head = replace(self.head, nms=last.nms if nms is None else nms)
+            self.layers[-1] = last.chosen(self.head.nms)
+        self.eval()
 
     def forward(self, images: Tensor) -> list[Tensor]:
         outputs = [self.layers[0](images)]

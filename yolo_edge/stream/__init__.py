@@ -1,1 +1,1 @@
-"""Sources of frames, run through a Detector."""
+"""Frames from files, cameras and networks, through a Detector, and tracked over time."""

@@ -10,16 +10,16 @@ from typing import Any
 from yolo_edge.model.inert_pickle import Record
 from yolo_edge.model.network import Layer, Network, UnsupportedError
 from yolo_edge.model.ultralytics.blocks import BLOCKS
-from yolo_edge.model.ultralytics.heads import head_translators
+from yolo_edge.model.ultralytics.heads import HEADS
 from yolo_edge.model.ultralytics.part import Part
 
 
-def network_of(checkpoint: Any, nms: bool | None = None) -> Network:
+def network_of(checkpoint: Any) -> Network:
     stored = checkpoint if isinstance(checkpoint, dict) else {"model": checkpoint}
     record = stored.get("ema") or stored.get("model")
     if not isinstance(record, Record):
         raise UnsupportedError("it holds no model, perhaps only a state_dict")
-    model = Part(record, "", BLOCKS | head_translators(nms))
+    model = Part(record, "", BLOCKS | HEADS)
     layers = [
         Layer(part.translated(), part["f"] if isinstance(part["f"], list) else [part["f"]])
         for part in model.child("model").children()

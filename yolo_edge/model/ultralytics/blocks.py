@@ -12,8 +12,8 @@ from yolo_edge.model.blocks import (
     Conv,
     HalfBypass,
     Residual,
+    TwoKernels,
     conv_of,
-    reparameterised,
 )
 from yolo_edge.model.ultralytics.part import Part, Translator
 
@@ -99,7 +99,7 @@ def _large_kernel(part: Part) -> nn.Module:
         return part.chain("conv", "act")
     large, small = part.module("conv"), part.module("conv1")
     assert isinstance(large, Conv) and isinstance(small, Conv)
-    return reparameterised(large, small, part.module("act"))
+    return TwoKernels(large, small, part.module("act"))
 
 
 def _halves(expand: nn.Module, units: nn.Module) -> tuple[int, int]:

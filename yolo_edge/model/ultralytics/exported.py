@@ -160,7 +160,7 @@ def _classifier(graph: ir.Graph, shape: Shape) -> list[Layer]:
     weight, bias = map(_constant, linear.inputs[1:])
     assert pool.inputs[0] and weight is not None and bias is not None
     body = _Body(graph, [[pool.inputs[0]]], shape)
-    return [Layer(body), Layer(Pick(0)), Layer(ClassHead(Pick(0), weight, bias))]
+    return [Layer(body), Layer(Pick(0)), Layer(ClassHead(Pick(0), conv_of(weight, bias)))]
 
 
 def _conv(node: ir.Node) -> nn.Conv2d:

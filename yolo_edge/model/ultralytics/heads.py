@@ -1,17 +1,22 @@
 """Translators for the heads, by class name."""
 
-from functools import partial
-
 import torch
 from torch import nn
 
 from yolo_edge.head import Task
 from yolo_edge.model.anchor_heads import AnchorHead, Anchors
-from yolo_edge.model.heads import ClassHead, DecoupledHead, Prototypes, SigmoidAngle, keypoint_conv
+from yolo_edge.model.blocks import conv_of
+from yolo_edge.model.heads import (
+    ClassHead,
+    DecoupledHead,
+    DualHead,
+    Prototypes,
+    SigmoidAngle,
+    keypoint_conv,
+)
 from yolo_edge.model.ultralytics.part import Part, Translator
 
 _ONE_TO_ONE = "one2one_"
-_BRANCHES = ("cv2", "cv3", "cv4", "cv4_kpts", "cv4_sigma")
 _TASKS: dict[str, Task] = {
     "Detect": "detect",
     "v10Detect": "detect",
@@ -22,16 +27,6 @@ _TASKS: dict[str, Task] = {
     "OBB": "obb",
     "OBB26": "obb",
 }
-
-
-def head_translators(nms: bool | None) -> dict[str, Translator]:
-    """`nms` chooses between the two heads of YOLOv10 and 26; only v10 defaults to NMS-free."""
-    return {
-        **dict.fromkeys(_TASKS, partial(_decoupled, nms=nms)),
-        "Proto": lambda part: Prototypes(part.chain("cv1", "upsample", "cv2", "cv3")),
-        "Proto26": _prototypes_26,
-        "Classify": _classify,
-    }
 
 
 def finished_extras(
@@ -46,19 +41,21 @@ def finished_extras(
     return branches
 
 
-def _decoupled(part: Part, nms: bool | None) -> nn.Module:
+def _detect(part: Part) -> nn.Module:
     if part.kind == "Detect" and "anchors" in part.unused:
         return _anchored(part)
-    has_many, has_one = "cv2" in part.unused, f"{_ONE_TO_ONE}cv2" in part.unused
-    if nms is None:
-        nms = has_many and part.kind != "v10Detect"
-    if not (has_many if nms else has_one):
-        raise part.unsupported(f"has no {'one-to-many' if nms else 'NMS-free'} head")
-    own, other = ("", _ONE_TO_ONE) if nms else (_ONE_TO_ONE, "")
-    # The other head, and the keypoints' uncertainty, serve only training.
-    part.ignore(*(other + name for name in _BRANCHES), f"{own}cv4_sigma", "flow_model")
     _check_expectation(part.child("dfl"))
+    heads = [_decoupled(part, own) for own in ("", _ONE_TO_ONE) if f"{own}cv2" in part.unused]
+    # The keypoints' uncertainty serves only YOLO26's own loss.
+    part.ignore("cv4_sigma", f"{_ONE_TO_ONE}cv4_sigma", "flow_model")
+    if not heads:
+        raise part.unsupported("has no branches")
+    if heads[0].task == "segment":
+        heads[0].prototypes = part.module("proto")
+    return DualHead(heads[0], heads[1], nms=part.kind != "v10Detect") if heads[1:] else heads[0]
 
+
+def _decoupled(part: Part, own: str) -> DecoupledHead:
     task, extras = _TASKS[part.kind], []
     if task != "detect":
         extras = [nn.Sequential(*branch.children()) for branch in part.modules(f"{own}cv4")]
@@ -70,9 +67,8 @@ def _decoupled(part: Part, nms: bool | None) -> nn.Module:
         part.modules(f"{own}cv3"),
         part.modules(f"{own}cv2"),
         finished_extras(extras, task, part.kind.endswith("26"), numbers),
-        part.module("proto") if task == "segment" else None,
         task=task,
-        nms=nms,
+        nms=not own,
     )
 
 
@@ -101,4 +97,12 @@ def _classify(part: Part) -> nn.Module:
     part.ignore("drop")
     part.child("pool").expect(output_size=1)
     linear = part.child("linear").unused
-    return ClassHead(part.module("conv"), linear["weight"], linear["bias"])
+    return ClassHead(part.module("conv"), conv_of(linear["weight"], linear["bias"]))
+
+
+HEADS: dict[str, Translator] = {
+    **dict.fromkeys(_TASKS, _detect),
+    "Proto": lambda part: Prototypes(part.chain("cv1", "upsample", "cv2", "cv3")),
+    "Proto26": _prototypes_26,
+    "Classify": _classify,
+}

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolo_edge.detections import Detections
-from yolo_edge.frames import Image
+from yolo_edge.frames import FrameLike, as_picture, bgr_of
 from yolo_edge.head import Task
+from yolo_edge.images import Image
 from yolo_edge.results import corners_of
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
@@ -21,14 +22,18 @@ _LIMBS = ((3, 1, 0, 2, 4), (9, 7, 5, 6, 8, 10), (15, 13, 11, 12, 14, 16), (5, 11
 Colour = list[float]
 
 
-def annotated(image: Image, found: Detections, task: Task) -> Image:
-    picture, labels = image.copy(), found.labels
-    line = max(1, round(max(image.shape[:2]) / 400))
+def annotated(frame: FrameLike, found: Detections, task: Task = "detect") -> Image:
+    """A BGR copy of the frame with the results on it. Pass a classifier's `task` to get a list."""
+    picture, labels = bgr_of(as_picture(frame)).copy(), found.labels
+    line = max(1, round(max(picture.shape[:2]) / 400))
     colours = [
         [255 * part for part in colorsys.hsv_to_rgb(class_id * _GOLDEN % 1, 0.6, 1)]
         for class_id in found.class_ids.tolist()
     ]
     texts = [f"{label} {score:.2f}" for label, score in zip(labels, found.scores, strict=True)]
+    if found.track_ids is not None:
+        named = zip(found.track_ids.tolist(), texts, strict=True)
+        texts = [text if track_id < 0 else f"#{track_id} {text}" for track_id, text in named]
     if task == "classify":
         bottom = 0
         for text, colour in zip(texts, colours, strict=True):
@@ -39,8 +44,14 @@ def annotated(image: Image, found: Detections, task: Task) -> Image:
     for index in worst_first:
         colour = colours[index]
         if found.masks is not None:
-            inside = found.masks[index]
-            picture[inside] = (picture[inside] + np.array(colour)) / 2
+            left, top, right, bottom = np.ceil(found.boxes[index]).astype(int).tolist()
+            window, inside = (
+                picture[top:bottom, left:right],
+                found.masks[index, top:bottom, left:right],
+            )
+            if window.size:
+                tinted = cv2.transform(window, np.column_stack([np.eye(3), colour]) / 2)
+                cv2.copyTo(tinted, inside.view(np.uint8), window)
         if found.keypoints is not None:
             _skeleton(picture, found.keypoints[index], colour, line)
     for index in worst_first:
