@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from support import FIXTURES, ROOT, VideoServer, succeeded, yolo_edge
+from support import FIXTURES, ROOT, succeeded, yolo_edge
+from video_server import VideoServer
 
 os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false")
 

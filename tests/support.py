@@ -1,17 +1,18 @@
 """Helpers that need neither torch nor onnx."""
 
+import itertools
 import json
 import os
 import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from unittest import mock
 
 import cv2
 import numpy as np
 import pytest
 
+from yolo_edge import Detector
 from yolo_edge.images import read_image
 
 ROOT = Path(__file__).parent.parent
@@ -70,7 +71,7 @@ def assert_reproduces(detector, data, answers, pixels=0.5):
 
 
 def assert_whole_flow(model, frames, folder, **options):
-    """Export with INT8; then compile, run, eval and bench on each host back end."""
+    """Export with INT8; pass the self-test on each host back end; then run and eval."""
     from yolo_edge.cli import app
     from yolo_edge.exporter import export
 
@@ -84,10 +85,8 @@ def assert_whole_flow(model, frames, folder, **options):
         app([command, *map(str, [bundle.folder, *more, "--json", report])], standalone_mode=False)
         return report.read_text()
 
-    with mock.patch("yolo_edge.measure.latency._WARM_UP_SECONDS", 0):
-        timed = json.loads(run("bench", "--runs", 1, "--frame", "160x120"))["results"]
-    for backend in ("openvino", "onnxruntime"):
-        assert {row["precision"] for row in timed if row["backend"] == backend} >= {"int8", "fp32"}
+    for choice in itertools.product(("openvino", "onnxruntime"), ("int8", "fp32")):
+        Detector(bundle.folder, *choice).close()
     assert json.loads(run("eval", frames))["metrics"]["agreement with FP32"] > 0.3
     first = json.loads(run("run", frames, "--conf", 0.05, "--save", folder / "out").splitlines()[0])
     own = {"segment": "mask", "pose": "keypoints", "obb": "rotated"}.get(bundle.head.task, "box")
@@ -99,25 +98,6 @@ def assert_tensorrt_builds(bundle, folder):
     """The INT8 graph, whose other layers are in FP16, as TensorRT 11 would get it."""
     if find_spec("tensorrt_rtx"):
         assert json.loads(succeeded(python(RTX_BUILD, bundle, folder / "timings", "int8")))["bytes"]
-
-
-class VideoServer:
-    """Runs tests/video_server.py, which can be killed and started again on the same port."""
-
-    def __init__(self, rate=60, picture=()):
-        self.port, self._arguments = 0, [rate, *picture]
-        self.start()
-        self.url = f"http://robot:s3cret@127.0.0.1:{self.port}/camera"
-
-    def start(self):
-        command = [sys.executable, ROOT / "tests" / "video_server.py", self.port, *self._arguments]
-        self._process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE)
-        with self._process.stdout as output:
-            self.port = int(output.readline())
-
-    def kill(self):
-        self._process.kill()
-        self._process.wait()
 
 
 def write_video(path, pictures, rate=10):

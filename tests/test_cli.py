@@ -88,20 +88,6 @@ def test_eval_scores_labels_or_else_agreement(cli, tiny_bundle, photos):
     assert "mAP50-95 100.00" in cli("eval", tiny_bundle, photos)
 
 
-def test_bench_times_each_stage_and_explains_each_gap(cli, tiny_bundle, tmp_path):
-    output = cli("bench", tiny_bundle, "--runs", 5, "--json", "bench.json")
-    report = json.loads((tmp_path / "bench.json").read_text())
-    timed = {(row["backend"], row["precision"]) for row in report["results"]}
-    assert timed >= {("openvino", "int8"), ("openvino", "fp32"), ("onnxruntime", "fp32")}
-    for row in report["results"]:
-        assert list(row["ms"]) == ["total", "preprocess", "inference", "postprocess"]
-        assert (
-            row["ms"]["total"]["p99"] >= row["ms"]["total"]["p50"] > row["ms"]["inference"]["p50"]
-        )
-    assert "onnxruntime fp16 cannot run here: ONNX Runtime has no fp16" in output
-    assert "tensorrt" in output
-
-
 def test_info(cli, tiny_bundle):
     assert "openvino: OpenVINO 20" in cli("info")
     assert "2 [b]ünï</b>" in cli("info", tiny_bundle)

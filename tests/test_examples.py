@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-from support import ROOT, TENSORRT_HEADERS, VideoServer, python, succeeded, write_video
+from support import ROOT, TENSORRT_HEADERS, python, succeeded, write_video
+from video_server import VideoServer
 from yolo_edge.cuda import nvcc
 from yolo_edge.sample.props import NAMES
 from yolo_edge.sample.scenes import scene
@@ -24,7 +25,7 @@ def passing_cone(tmp_path_factory):
 def test_the_camera_loop(sample_bundle, tmp_path):
     picture, placed = scene((5,), (192, 256))
     cv2.imwrite(str(tmp_path / "scene.png"), picture)
-    server = VideoServer(picture=[tmp_path / "scene.png"])
+    server = VideoServer(picture=tmp_path / "scene.png")
     try:
         output = succeeded(python(EXAMPLES / "camera_loop.py", sample_bundle, server.url, 3))
     finally:

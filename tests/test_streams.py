@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from cameras import camera_frame
-from support import VideoServer, assert_same, frames_of, read_video, write_video, yolo_edge
-from video_server import age_of
+from support import assert_same, frames_of, read_video, write_video, yolo_edge
+from video_server import VideoServer, age_of
 from yolo_edge import Detector, YoloEdgeError
 from yolo_edge.stream.secrets import redacted
 

@@ -12,8 +12,9 @@ from weakref import WeakSet
 import numpy as np
 
 from yolo_edge.backends import first_that_works
+from yolo_edge.backends.interface import Loaded
 from yolo_edge.backends.options import Options
-from yolo_edge.bundle import Bundle
+from yolo_edge.bundle import Bundle, Precision
 from yolo_edge.detections import Detections
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.frames import Frame, FrameLike, as_picture, bytes_for
@@ -53,13 +54,8 @@ class Detector:
         self.names, self.task = self.bundle.head.names, self.bundle.head.task
         self.imgsz = self.bundle.input_size(imgsz)
         options = Options(self.imgsz, None if device is None else str(device), threads)
-        self.backend, self.precision, loaded = first_that_works(
-            backend,
-            precision,
-            options.device,
-            lambda module, choice: module.load(self.bundle, choice, options),
-        )
-        self.executes = loaded.executes
+        self.backend, self.precision, loaded = self._load(backend, precision, options)
+        self.executes, self.agreement = loaded.executes, loaded.agreement
         self._pipeline: Pipeline | None = loaded.pipeline
         self._streams: WeakSet[Stream] = WeakSet()
 
@@ -154,6 +150,16 @@ class Detector:
         frame = Frame(buffer, format, width, height, stride, bits)
         frame.pinned = pinned
         return frame
+
+    def _load(
+        self, backend: str, precision: str, options: Options
+    ) -> tuple[str, Precision, Loaded]:
+        return first_that_works(
+            backend,
+            precision,
+            options.device,
+            lambda module, choice: module.load(self.bundle, choice, options),
+        )
 
     def _thresholds(
         self,

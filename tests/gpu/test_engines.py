@@ -198,3 +198,11 @@ def test_a_dla_that_is_not_there_is_named(tiny_bundle):
     result = yolo_edge("compile", tiny_bundle, "--precision", "fp16", "--dla", "7")
     assert result.returncode == 1
     assert "There is no DLA core 7" in result.stderr
+
+
+def test_bench_splits_the_graph_by_cuda_events_and_lists_layers(built, tiny_bundle, tmp_path):
+    options = ["--backend", "tensorrt", "--precision", "fp32", "--seconds", 1, "--profile"]
+    succeeded(yolo_edge("bench", tiny_bundle, *options, "--json", tmp_path / "report"))
+    [row] = json.loads((tmp_path / "report").read_text())["results"]
+    assert list(row["gpu_ms"]) == ["upload", "letterbox", "engine", "nms"]
+    assert min(row["gpu_ms"].values()) > 0 and row["layers"][0][1] > 0

@@ -1,12 +1,16 @@
 """What each back end's module provides."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
+
 from yolo_edge.backends.options import BuildOptions, Options
-from yolo_edge.bundle import Bundle, Precision
+from yolo_edge.bundle import Bundle, Graph, Precision
 from yolo_edge.cache import Entry
+from yolo_edge.images import Image
 from yolo_edge.pipeline import Pipeline
 from yolo_edge.progress import Progress
 
@@ -31,6 +35,27 @@ class Compiled:
 class Loaded:
     pipeline: Pipeline
     executes: str
+    agreement: float  # with the reference model
+
+
+@dataclass(frozen=True)
+class Profile:
+    """In milliseconds."""
+
+    layers: dict[str, float]
+    gpu_stages: dict[str, float] = field(default_factory=dict)
+
+
+PROFILED_RUNS = 20
+
+
+def agreement_of(graph: Graph, entry: Entry) -> float:
+    """For INT8, export's figure is from more frames. Otherwise it is this device's own."""
+    return graph.agreement if graph.precision == "int8" else float(entry.facts["agreement"])
+
+
+def medians(samples: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    return {name: float(np.median(values)) for name, values in samples.items()}
 
 
 class Backend(Protocol):
@@ -50,3 +75,7 @@ class Backend(Protocol):
     ) -> Compiled: ...
 
     def load(self, bundle: Bundle, precision: Precision, options: Options) -> Loaded: ...
+
+    def profile(
+        self, bundle: Bundle, precision: Precision, options: Options, frames: Sequence[Image]
+    ) -> Profile: ...

@@ -1,6 +1,8 @@
 """ONNX Runtime, the portable back end. It runs the bundle's own graphs at any shape."""
 
+import json
 import platform
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,14 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolo_edge import cache
-from yolo_edge.backends.interface import Compiled, Loaded
+from yolo_edge.backends.interface import (
+    PROFILED_RUNS,
+    Compiled,
+    Loaded,
+    Profile,
+    agreement_of,
+    medians,
+)
 from yolo_edge.backends.options import BuildOptions, Options
 from yolo_edge.backends.self_test import run_self_test, stored_answers
 from yolo_edge.bundle import Bundle, Graph, Precision
 from yolo_edge.errors import UnavailableError
 from yolo_edge.geometry import InputSize
 from yolo_edge.head import Head
+from yolo_edge.host.letterbox import input_for
 from yolo_edge.host.pipeline import HostPipeline
+from yolo_edge.images import Image
 from yolo_edge.pipeline import RawHeads
 from yolo_edge.progress import Progress, silent
 
@@ -25,7 +36,9 @@ PRECISIONS: tuple[Precision, ...] = ("fp32", "int8")
 
 
 class OnnxRuntimeSession:
-    def __init__(self, graph: Path | bytes, threads: int | None = None) -> None:
+    def __init__(
+        self, graph: Path | bytes, threads: int | None = None, trace: Path | None = None
+    ) -> None:
         runtime = _onnxruntime()
         settings = runtime.SessionOptions()
         settings.intra_op_num_threads = threads or 0
@@ -34,6 +47,7 @@ class OnnxRuntimeSession:
         settings.add_session_config_entry("session.force_spinning_stop", "1")
         settings.add_session_config_entry("session.disable_quant_qdq", "1")
         settings.enable_mem_pattern = False  # it keeps a second set of buffers for every shape
+        settings.enable_profiling, settings.profile_file_prefix = trace is not None, str(trace)
         self._session = runtime.InferenceSession(graph, settings, ["CPUExecutionProvider"])
         self._input_names = [given.name for given in self._session.get_inputs()]
 
@@ -44,6 +58,16 @@ class OnnxRuntimeSession:
         feed = dict(zip(self._input_names, inputs, strict=True))
         outputs: RawHeads = self._session.run(None, feed)
         return outputs
+
+    def layer_times(self) -> dict[str, float]:
+        """In milliseconds, if it was given a `trace` to write. That ends with this."""
+        samples: dict[str, list[float]] = {}
+        for event in json.loads(Path(self._session.end_profiling()).read_bytes()):
+            if (name := event["name"].removesuffix("_kernel_time")) != event["name"]:
+                samples.setdefault(f"{name} ({event['args']['op_name']})", []).append(
+                    event["dur"] / 1e3
+                )
+        return medians(samples)
 
 
 def pipeline_of(
@@ -88,7 +112,20 @@ def compile(
 def load(bundle: Bundle, precision: Precision, options: Options) -> Loaded:
     compiled = compile(bundle, precision, options, BuildOptions(), silent)
     pipeline = pipeline_of(compiled.files, bundle.head, options.imgsz, options.threads)
-    return Loaded(pipeline, compiled.executes)
+    agreement = agreement_of(_graph(bundle, precision), compiled.entry)
+    return Loaded(pipeline, compiled.executes, agreement)
+
+
+def profile(
+    bundle: Bundle, precision: Precision, options: Options, frames: Sequence[Image]
+) -> Profile:
+    trunk = bundle.verified(_graph(bundle, precision).file)
+    tensor = input_for(frames[0], options.imgsz, bundle.head)
+    with tempfile.TemporaryDirectory() as folder:
+        session = OnnxRuntimeSession(trunk, options.threads, Path(folder, "trace"))
+        for _ in range(PROFILED_RUNS):
+            session(tensor)
+        return Profile(session.layer_times())
 
 
 def _graph(bundle: Bundle, precision: Precision) -> Graph:

@@ -12,13 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolo_edge import cache
-from yolo_edge.backends.interface import Compiled, Loaded
+from yolo_edge.backends.interface import PROFILED_RUNS, Compiled, Loaded, Profile, agreement_of
 from yolo_edge.backends.options import BuildOptions, Options
 from yolo_edge.backends.self_test import run_self_test, stored_answers
-from yolo_edge.bundle import Bundle, Precision
+from yolo_edge.bundle import Bundle, Graph, Precision
 from yolo_edge.errors import UnavailableError
 from yolo_edge.geometry import InputSize, Shape
+from yolo_edge.host.letterbox import input_for
 from yolo_edge.host.pipeline import HostPipeline
+from yolo_edge.images import Image
 from yolo_edge.pipeline import RawHeads
 from yolo_edge.progress import Progress, silent
 
@@ -43,6 +45,11 @@ class OpenVinoSession:
         self._request.infer(share_outputs=True)
         return self._outputs
 
+    def layer_times(self) -> dict[str, float]:
+        """Mean milliseconds, if it was compiled to count them."""
+        layers = self._request.profiling_info
+        return {f"{n.node_name} ({n.node_type})": n.real_time.total_seconds() * 1e3 for n in layers}
+
 
 class OpenVinoBranches:
     def __init__(self, ir: Path, config: dict[str, Any]) -> None:
@@ -64,7 +71,7 @@ def compile(
     bundle: Bundle, precision: Precision, options: Options, build: BuildOptions, progress: Progress
 ) -> Compiled:
     build.refuse_tensorrt_options("OpenVINO")
-    graph = bundle.graph("host", "int8" if precision == "int8" else "fp32")
+    graph = _graph(bundle, precision)
     config = _config(precision, options)
     arithmetic = "int8" if precision == "int8" else config["INFERENCE_PRECISION_HINT"]
     executes = f"{arithmetic.replace('f32', 'fp32')} on {_device_name(options.device)}"
@@ -100,7 +107,24 @@ def compile(
 def load(bundle: Bundle, precision: Precision, options: Options) -> Loaded:
     compiled = compile(bundle, precision, options, BuildOptions(), silent)
     pipeline = _pipeline(compiled.entry.folder, bundle, precision, options, options.imgsz)
-    return Loaded(pipeline, compiled.executes)
+    agreement = agreement_of(_graph(bundle, precision), compiled.entry)
+    return Loaded(pipeline, compiled.executes, agreement)
+
+
+def profile(
+    bundle: Bundle, precision: Precision, options: Options, frames: Sequence[Image]
+) -> Profile:
+    folder = compile(bundle, precision, options, BuildOptions(), silent).entry.folder
+    tensor = input_for(frames[0], options.imgsz, bundle.head)
+    config = _config(precision, options) | {"PERF_COUNT": True}
+    session = OpenVinoSession(folder / _IR, _device(options.device), config, tensor.shape[1:3])
+    for _ in range(PROFILED_RUNS):
+        session(tensor)
+    return Profile(session.layer_times())
+
+
+def _graph(bundle: Bundle, precision: Precision) -> Graph:
+    return bundle.graph("host", "int8" if precision == "int8" else "fp32")
 
 
 def _pipeline(

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from yolo_edge.cli import bench, compile, demo, eval, export, info, run, sample, train
+from yolo_edge.cli import bench, compile, demo, eval, export, info, report, run, sample, train
 from yolo_edge.cli.display import complain
 from yolo_edge.errors import YoloEdgeError
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (demo, export, compile, run, eval, bench, info, train, sample):
+for module in (demo, export, compile, run, eval, bench, report, info, train, sample):
     app.command(module.__name__.rpartition(".")[2])(module.command)
 
 

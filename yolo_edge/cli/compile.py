@@ -21,7 +21,9 @@ def command(
     frame: Annotated[
         str | None, Option(help="Fit the network input to frames of this WIDTHxHEIGHT.")
     ] = None,
-    batch: Annotated[int, Option(min=1, max=256, help="TensorRT: frames per launch.")] = 1,
+    batch: Annotated[
+        int, Option(min=1, max=options.MAX_BATCH, help="TensorRT: frames per launch.")
+    ] = 1,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Also copy the result into this folder.")
     ] = None,

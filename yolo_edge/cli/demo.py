@@ -2,6 +2,7 @@ import tempfile
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 from typer import Option
 
 from yolo_edge import sample
@@ -17,7 +18,7 @@ from yolo_edge.errors import CheckFailedError, UnavailableError, YoloEdgeError, 
 from yolo_edge.images import Image, encode_image, read_image
 from yolo_edge.measure.dataset import open_dataset
 from yolo_edge.measure.evaluate import evaluate
-from yolo_edge.measure.latency import TOTAL, measure_latency
+from yolo_edge.measure.latency import TOTAL, timed, warm_up
 from yolo_edge.progress import Progress
 from yolo_edge.sample.dataset import write_dataset
 from yolo_edge.sample.scenes import scene
@@ -26,7 +27,7 @@ _PICTURE = Path("demo.jpg")
 _UNSEEN = 2027  # the sample was trained on the scenes of seed 0
 _SCENES = (64, 0, 100)  # to calibrate on, and to score on
 _SHOWN = (720, 960)
-_RUNS = 100
+_SECONDS = 1  # of timing, for each row
 
 
 def command(
@@ -93,8 +94,12 @@ def _measured(
                 continue
             with Detector(bundle.folder, name, precision) as detector:
                 metrics = evaluate(detector, scored, progress=progress).metrics
-                total = measure_latency(detector, [picture], _RUNS)[TOTAL]
+                warm_up(detector.batch, [[picture]])
+                samples = timed(detector.batch, [[picture]], _SECONDS).samples
             headings = list(metrics)
-            figures = (total.p50, total.p99, *metrics.values())
+            figures = (
+                *np.percentile([each[TOTAL] for each in samples], [50, 99]),
+                *metrics.values(),
+            )
             rows.append([f"{name} {precision}", *(f"{figure:.2f}" for figure in figures)])
     return rows, headings, skipped

@@ -1,17 +1,12 @@
-import platform
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
-from yolo_edge import cache
-from yolo_edge.backends import BACKENDS
 from yolo_edge.bundle import Bundle, Graph
 from yolo_edge.cli.display import say, show_table
-from yolo_edge.cuda.nvcc import find_nvcc
-from yolo_edge.errors import UnavailableError
+from yolo_edge.cli.machine import machine_lines
 from yolo_edge.geometry import size_text
-from yolo_edge.version import __version__
 
 
 def command(
@@ -19,9 +14,9 @@ def command(
         Path | None, Argument(metavar="BUNDLE", help="Describe and verify this bundle instead.")
     ] = None,
 ) -> None:
-    """Describe this machine's back ends, or a bundle."""
+    """Describe this machine and what it lacks, or a bundle."""
     if bundle_path is None:
-        _show_machine()
+        say("\n".join(machine_lines()))
         return
     bundle = Bundle.open(bundle_path)
     for name in bundle.manifest.files:
@@ -68,17 +63,3 @@ def show_bundle(bundle: Bundle) -> None:
 def _precision(graph: Graph) -> str:
     mixed = graph.precision == "int8" and graph.float_type == "fp16"
     return "int8 in fp16" if mixed else graph.precision
-
-
-def _show_machine() -> None:
-    say(f"yolo_edge {__version__}, Python {platform.python_version()}, {platform.platform()}")
-    for name, backend in BACKENDS.items():
-        try:
-            say(f"{name}: {backend.describe(None)}")
-        except UnavailableError as error:
-            say(f"{name} cannot run here: {error}")
-    try:
-        say(f"nvcc, for TensorRT: {find_nvcc()}")
-    except UnavailableError as error:
-        say(f"For TensorRT: {error}")
-    say(f"Cache: {cache.root()}")

@@ -19,13 +19,17 @@ def stamped(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def check_json_output(path: Path | None, force: bool) -> None:
+    check_output(path, "--json", '{"yolo_edge":', force)
+
+
+def check_output(path: Path | None, option: str, our_opening: str, force: bool) -> None:
     if path is None or not path.exists():
         return
     if not path.is_file():
-        raise YoloEdgeError(f"--json {path}: that is not a regular file. Name a file to write.")
+        raise YoloEdgeError(f"{option} {path}: that is not a regular file. Name a file to write.")
     with path.open("rb") as file:
         opening = b"".join(file.read(64).split())
-    if opening and not opening.startswith(b'{"yolo_edge":') and not force:
+    if opening and not opening.startswith(our_opening.replace(" ", "").encode()) and not force:
         raise _not_ours(path)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorrt as trt
 
+from yolo_edge.cuda.stopwatch import LayerTimes
 from yolo_edge.cuda.tensorrt_log import LOGGER, failure
 
 
@@ -40,6 +41,11 @@ class Engine:
                 raise failure(f"bind the tensor {name}")
         if not self._context.execute_async_v3(stream):
             raise failure("run the engine")
+
+    def watch_layers(self) -> LayerTimes:
+        """From now on, for good: a context cannot give its profiler back."""
+        self._context.profiler = self._watcher = LayerTimes()
+        return self._watcher
 
     def layers(self) -> list[dict[str, Any]]:
         inspector = self._engine.create_engine_inspector()

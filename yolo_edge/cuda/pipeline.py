@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from yolo_edge.cuda import kernels
 from yolo_edge.cuda.engine import Engine
 from yolo_edge.cuda.gpu import Gpu, dla_core, gpu_named, lasting_pinned
-from yolo_edge.cuda.runner import Runner
+from yolo_edge.cuda.runner import Runner, Samples
 from yolo_edge.detections import Detections
-from yolo_edge.errors import YoloEdgeError
+from yolo_edge.errors import UnavailableError, YoloEdgeError
 from yolo_edge.frames import Picture, Pinned
 from yolo_edge.geometry import InputSize, Shape, input_shape, size_text
 from yolo_edge.head import Head
@@ -57,6 +57,14 @@ class CudaPipeline:
                     found.update(zip(taken, results, strict=True))
         return [found[index] for index in range(len(frames))]
 
+    def profile(self, frames: Sequence[Picture], runs: int) -> tuple[Samples, Samples]:
+        """Each layer's times, and each stage's for all the frames. The engine stays slowed."""
+        with self._lock, self._gpu:
+            runner = self._runner_for(self._shape_for(frames[0].shape[:2]), len(frames))
+            layers, stages = runner.profile(frames[: runner.batch], runs)
+        launches = -(-len(frames) // runner.batch)
+        return layers, {name: [launches * ms for ms in times] for name, times in stages.items()}
+
     def allocate(self, nbytes: int) -> tuple[NDArray[np.uint8], Pinned]:
         return lasting_pinned(self._gpu, nbytes)
 
@@ -66,7 +74,7 @@ class CudaPipeline:
         for runner in self.runners:
             if runner.shape[0] >= height and runner.shape[1] >= width:
                 return runner.shape
-        raise YoloEdgeError(
+        raise UnavailableError(
             f"No compiled engine holds a {size_text(frame)} frame, which needs an input of "
             f"{width}x{height}. Run `{self._compile_command} --frame {size_text(frame)}`."
         )

@@ -1,7 +1,8 @@
 """One engine with its buffers and CUDA graphs. Every call needs the GPU's context current."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import partial
 from time import perf_counter
 
@@ -11,6 +12,7 @@ from yolo_edge.cuda import kernels
 from yolo_edge.cuda.engine import Engine
 from yolo_edge.cuda.gpu import Gpu, device_address, driver, pinned
 from yolo_edge.cuda.graph import CudaGraph
+from yolo_edge.cuda.stopwatch import Events
 from yolo_edge.cuda.upload import Upload
 from yolo_edge.detections import Detections
 from yolo_edge.frames import Picture
@@ -19,6 +21,8 @@ from yolo_edge.head import Head
 from yolo_edge.pipeline import stage_timing
 from yolo_edge.results import detections_from, top_classes
 from yolo_edge.thresholds import Thresholds
+
+Samples = dict[str, list[float]]  # milliseconds, by name
 
 
 class Runner:
@@ -74,6 +78,26 @@ class Runner:
             result.timing.update({stage: ms / len(frames) for stage, ms in timing.items()})
         return found
 
+    def profile(self, frames: Sequence[Picture], runs: int) -> tuple[Samples, Samples]:
+        """In launches of their own, since events and the layers' profiler both cost time."""
+        self(frames, Thresholds())
+        placements = [place(frame.shape[:2], self.shape, self._head.resize) for frame in frames]
+        pixel_bytes = self._upload.fill(frames, placements, Thresholds())
+        stages: Samples = {}
+        with closing(Events(self._stream.handle)) as events:
+            marked = partial(self._enqueue, pixel_bytes, events.mark)
+            with closing(CudaGraph(self._stream.handle, marked)) as graph:
+                for _ in range(runs):
+                    graph.launch()
+                    self._stream.synchronize()
+                    for stage, ms in events.read().items():
+                        stages.setdefault(stage, []).append(ms)
+        layers = self.engine.watch_layers()
+        for _ in range(runs):
+            self._enqueue(pixel_bytes)
+            self._stream.synchronize()
+        return layers.samples, stages
+
     def _result(self, slot: int, placement: Placement, thresholds: Thresholds) -> Detections:
         head = self._head
         if head.task == "classify":
@@ -89,23 +113,29 @@ class Runner:
         self._graphs[pixel_bytes] = graph
         return graph
 
-    def _enqueue(self, pixel_bytes: int) -> None:
+    def _enqueue(self, pixel_bytes: int, mark: Callable[[str], None] = lambda step: None) -> None:
         stream, library = self._stream.handle, self._library
         at = {name: int(buffer) for name, buffer in self._buffers.items()} | self._upload.addresses
         at |= {"counts": device_address(self._counts), "detections": device_address(self._rows)}
 
+        mark("start")
         self._upload.enqueue(pixel_bytes)
+        mark("upload")
         layout = (self.batch, *self.shape, self.engine.is_half("images"))
         kernels.check(library.yolo_edge_letterbox(at["frames"], *layout, at["images"], stream))
+        mark("letterbox")
         self.engine.enqueue(at, stream)
+        mark("engine")
         if name := self._head.whole_output:
             driver().memcpy_dtoh_async(self._whole, self._buffers[name], self._stream)
+            mark("download")
         if self._nms_after:
             names = self._head.map_names
             maps, half = [at[name] for name in names], self.engine.is_half(names[0])
             heads = kernels.heads_at(maps, self._head, self.shape, self.batch, half)
             rest = ("thresholds", "class_mask", "counts", "detections", "workspace")
             kernels.check(library.yolo_edge_batched_nms(heads, *map(at.get, rest), stream))
+            mark("nms")
 
     def _drop_graphs(self) -> None:
         while self._graphs:

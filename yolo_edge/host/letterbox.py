@@ -3,7 +3,7 @@
 import numpy as np
 
 from yolo_edge.frames import Picture
-from yolo_edge.geometry import Placement, Shape, place
+from yolo_edge.geometry import InputSize, Placement, Shape, input_shape, place
 from yolo_edge.head import Head
 from yolo_edge.images import Image
 
@@ -31,3 +31,8 @@ def letterboxed(frame: Image, shape: Shape, head: Head) -> Image:
     letterbox.fill(frame)
     canvas: Image = letterbox.tensor[0]
     return canvas
+
+
+def input_for(frame: Image, imgsz: InputSize, head: Head) -> Image:
+    """The tensor that a `Session` would get."""
+    return letterboxed(frame, input_shape(frame.shape[:2], imgsz, head.alignment), head)[None]

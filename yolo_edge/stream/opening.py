@@ -15,7 +15,7 @@ from yolo_edge.stream.bag import bag, is_bag
 from yolo_edge.stream.secrets import redacted
 from yolo_edge.stream.source import Capture, Source
 
-SourceName = str | int | os.PathLike[str]
+SourceName = str | int | os.PathLike[str] | Source
 
 
 def open_sources(
@@ -40,6 +40,8 @@ def _is_media_file(name: SourceName) -> bool:
 
 
 def _open(name: SourceName, reconnect: float, topic: str | None, bits: int | None) -> list[Source]:
+    if isinstance(name, Source):
+        return [name]
     if isinstance(name, int) and not isinstance(name, bool):
         return [video.camera(name, reconnect)]
     if not isinstance(name, (str, os.PathLike)):

@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from yolo_edge import cache
-from yolo_edge.backends.interface import Compiled, Loaded
+from yolo_edge.backends.interface import (
+    PROFILED_RUNS,
+    Compiled,
+    Loaded,
+    Profile,
+    agreement_of,
+    medians,
+)
 from yolo_edge.backends.options import BuildOptions, Options
 from yolo_edge.backends.self_test import run_self_test
 from yolo_edge.bundle import Bundle, Graph, Precision
@@ -15,6 +22,7 @@ from yolo_edge.cuda import kernels, nvcc
 from yolo_edge.cuda.gpu import architectures, dla_core, gpu_named
 from yolo_edge.errors import UnavailableError
 from yolo_edge.geometry import InputSize, largest_shape, size_text
+from yolo_edge.images import Image
 from yolo_edge.progress import Progress
 
 if TYPE_CHECKING:
@@ -67,6 +75,25 @@ def compile(
 
 
 def load(bundle: Bundle, precision: Precision, options: Options) -> Loaded:
+    pipeline, entry = _loaded(bundle, precision, options)
+    agreement = agreement_of(_graph(bundle, precision, options), entry)
+    return Loaded(pipeline, entry.facts["executes"], agreement)
+
+
+def profile(
+    bundle: Bundle, precision: Precision, options: Options, frames: Sequence[Image]
+) -> Profile:
+    pipeline, _ = _loaded(bundle, precision, options)
+    try:
+        layers, stages = pipeline.profile(frames, PROFILED_RUNS)
+    finally:
+        pipeline.close()
+    return Profile(medians(layers), medians(stages))
+
+
+def _loaded(
+    bundle: Bundle, precision: Precision, options: Options
+) -> "tuple[CudaPipeline, cache.Entry]":
     imgsz, toolchain = options.imgsz, _toolchain(options)
     remedy = f"Run `{_compile_command(bundle, precision, options)}`."
     entries = cache.entries(_shelf(bundle, precision, options))
@@ -83,8 +110,7 @@ def load(bundle: Bundle, precision: Precision, options: Options) -> Loaded:
         if not entry.is_intact():
             raise UnavailableError(f"The engine in {entry.folder} is damaged. {remedy}")
     engines = [(entry.folder / _PLAN, _library(entry.key["nms_in_engine"])) for entry in usable]
-    pipeline = _pipeline(engines, bundle, precision, options, imgsz)
-    return Loaded(pipeline, usable[0].facts["executes"])
+    return _pipeline(engines, bundle, precision, options, imgsz), usable[0]
 
 
 def _pipeline(

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import tensorrt as trt
 
+from yolo_edge.cuda.tensorrt_log import LOGGER
 from yolo_edge.errors import UnavailableError
 
 
@@ -42,3 +43,7 @@ def cache_reader(scales: Path) -> "trt.IInt8EntropyCalibrator2":
             pass
 
     return CacheReader()
+
+
+def usable_cores() -> int:
+    return int(trt.Builder(LOGGER).num_DLA_cores)

@@ -4,31 +4,35 @@ video_server.py PORT RATE [PICTURE]
 """
 
 import base64
+import subprocess
 import sys
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 LOGIN = "robot:s3cret"
 BITS, CELL = 32, 8
 
 
-def stamped(picture, seconds):
+def stamped(picture: NDArray[Any], seconds: float) -> NDArray[Any]:
     bits = (int(seconds * 1000) >> np.arange(BITS)) & 1
     picture[:CELL, : BITS * CELL] = (255 * bits).repeat(CELL)[:, None]
     return picture
 
 
-def age_of(picture):
+def age_of(picture: NDArray[Any]) -> float:
     """In seconds."""
     bits = picture[CELL // 2, CELL // 2 : BITS * CELL : CELL, 0] > 127
     return (int(time.time() * 1000) - int((bits << np.arange(BITS)).sum())) % (1 << BITS) / 1000
 
 
 class Camera(BaseHTTPRequestHandler):
-    def do_GET(self):
+    def do_GET(self) -> None:
         if self.headers["Authorization"] != f"Basic {base64.b64encode(LOGIN.encode()).decode()}":
             self.send_response(401)
             self.send_header("WWW-Authenticate", 'Basic realm="camera"')
@@ -37,7 +41,9 @@ class Camera(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
         self.end_headers()
-        picture = cv2.imread(sys.argv[3]) if sys.argv[3:] else np.full((192, 256, 3), 99, np.uint8)
+        picture: Any = (
+            cv2.imread(sys.argv[3]) if sys.argv[3:] else np.full((192, 256, 3), 99, np.uint8)
+        )
         period = 1 / float(sys.argv[2])
         try:
             while True:
@@ -50,8 +56,28 @@ class Camera(BaseHTTPRequestHandler):
         except ConnectionError:
             pass
 
-    def log_message(self, *arguments):
+    def log_message(self, *arguments: Any) -> None:
         pass
+
+
+class VideoServer:
+    """Runs this file in a process that can be killed, and started again on the same port."""
+
+    def __init__(self, rate: float = 60, picture: Path | None = None) -> None:
+        self._port, self._arguments = 0, [rate, *filter(None, [picture])]
+        self.start()
+        self.url = f"http://{LOGIN}@127.0.0.1:{self._port}/camera"
+
+    def start(self) -> None:
+        command = [sys.executable, __file__, self._port, *self._arguments]
+        self._process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE)
+        assert self._process.stdout
+        with self._process.stdout as output:
+            self._port = int(output.readline())
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Latency, throughput, memory, power and accuracy, for every way to run some bundles."""
