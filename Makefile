@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
 export OPENVINO_TELEMETRY_OPTOUT := 1
+export ORT_DISABLE_TELEMETRY := 1
 export YOLO_OFFLINE := 1
 export YOLO_AUTOINSTALL := false
 
@@ -26,7 +27,7 @@ demo: $(VENV)/runnable
 	$(BIN)/yolo-edge demo $(if $(MODEL),--model "$$MODEL") $(if $(IMAGES),--images "$$IMAGES")
 
 test: lint
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: environment
 	$(BIN)/ruff check .

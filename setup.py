@@ -7,6 +7,7 @@ from setuptools import setup
 dependencies = [
     "faster-coco-eval>=1.6",
     "filelock",
+    "imagesize",
     "msgspec>=0.18.5",
     "numpy>=1.21",
     "platformdirs",

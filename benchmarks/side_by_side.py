@@ -2,42 +2,55 @@
 
 import multiprocessing
 import os
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter, sleep
+from typing import Any
 
 import cv2
 import numpy as np
 
-from yolo_edge import Detector
+from yolo_edge import Detector, Frame
 from yolo_edge.geometry import InputSize
 from yolo_edge.images import Image, find_images, read_image
+from yolo_edge.telemetry import OPT_OUTS
 
-Detect = Callable[[Image], Sized]
-Contender = Callable[[], Detect]  # called once, in the contender's process
-
-PEER_ENVIRONMENT = {
-    "OPENVINO_TELEMETRY_OPTOUT": "1",
-    "YOLO_OFFLINE": "1",
-    "YOLO_AUTOINSTALL": "false",
-}
+PEER_ENVIRONMENT = {**OPT_OUTS, "YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false"}
 _SETTLE_SECONDS = 0.05  # for the last contender's threads to stop spinning
 
-_detect: Detect
-_frames: Sequence[Image]
+
+@dataclass(frozen=True)
+class Work:
+    frames: Sequence[Image]  # in `format`
+    format: str = "bgr"
+    conf: float = 0.25
+    batch: int = 1
+
+    def frame(self, pixels: Image) -> Image | Frame:
+        bits = 12 if self.format.endswith("16") else None
+        return pixels if self.format == "bgr" else Frame(pixels, self.format, bits=bits)
 
 
 @dataclass(frozen=True)
 class Timing:
     p50: float
     p99: float
-    objects: float  # per frame, which shows that the contenders do the same job
+    objects: float  # per call, which shows that the contenders do the same job
+
+
+Detect = Callable[[Work, Sequence[Image]], int]  # gives the number of objects
+Contender = Callable[[], Detect]  # called once, in the contender's process
+
+_detect: Detect
+_work: Work
 
 
 def ours(bundle: Path, backend: str, precision: str, imgsz: InputSize | None) -> Detect:
-    return Detector(bundle, backend, precision, imgsz=imgsz)
+    detector = Detector(bundle, backend, precision, imgsz=imgsz)
+    return lambda work, batch: sum(map(len, detector.batch(map(work.frame, batch), work.conf)))
 
 
 def camera_frames(folder: Path, size: tuple[int, int], count: int = 25) -> list[Image]:
@@ -46,47 +59,49 @@ def camera_frames(folder: Path, size: tuple[int, int], count: int = 25) -> list[
     return [cv2.resize(read_image(path), size) for path in paths]
 
 
-def race(
-    contenders: Mapping[str, Contender], frames: Sequence[Image], rounds: int
-) -> dict[str, Timing]:
-    os.environ.update(PEER_ENVIRONMENT)
-    spawn = multiprocessing.get_context("spawn")
-    workers = {
-        name: ProcessPoolExecutor(1, spawn, _start, (contender, frames))
-        for name, contender in contenders.items()
-    }
-    samples: dict[str, list[tuple[float, int]]] = {name: [] for name in workers}
-    for lap in range(-2, rounds):  # two to warm up
-        for name, worker in workers.items():
-            sleep(_SETTLE_SECONDS)
-            timed = worker.submit(_lap).result()
-            samples[name] += timed if lap >= 0 else []
-    for worker in workers.values():
-        worker.shutdown()
-    return {name: _summary(timed) for name, timed in samples.items()}
+class Race(ExitStack):
+    def __init__(self, contenders: Mapping[str, Contender]) -> None:
+        super().__init__()
+        os.environ.update(PEER_ENVIRONMENT)
+        spawn = multiprocessing.get_context("spawn")
+        self._workers = {
+            name: self.enter_context(ProcessPoolExecutor(1, spawn, _start, (contender,)))
+            for name, contender in contenders.items()
+        }
+
+    def run(self, work: Work, rounds: int, only: Sequence[str] = ()) -> dict[str, Timing]:
+        workers = {name: self._workers[name] for name in only or self._workers}
+        for job in [worker.submit(_take, work) for worker in workers.values()]:
+            job.result()
+        samples: dict[str, list[Any]] = {name: [] for name in workers}
+        for _ in range(rounds):
+            for name, worker in workers.items():
+                sleep(_SETTLE_SECONDS)
+                samples[name] += worker.submit(_lap).result()
+        return {name: _summary(timed) for name, timed in samples.items()}
 
 
-def print_table(timings: Mapping[str, Timing], peer: str) -> None:
-    print("| System | p50 ms | p99 ms | Objects per frame | Speed against the peer |")
-    print("|---|--:|--:|--:|--:|")
-    for name, timing in timings.items():
-        figures = f"{timing.p50:.3f} | {timing.p99:.3f} | {timing.objects:.1f}"
-        print(f"| {name} | {figures} | {timings[peer].p50 / timing.p50:.2f}x |")
+def _start(contender: Contender) -> None:
+    global _detect
+    _detect = contender()
 
 
-def _start(contender: Contender, frames: Sequence[Image]) -> None:
-    global _detect, _frames
-    _detect, _frames = contender(), frames
+def _take(work: Work) -> None:
+    global _work
+    _work = work
+    _lap()
 
 
 def _lap() -> list[tuple[float, int]]:
-    for frame in _frames[:3]:  # untimed: the other contenders have cooled the caches
-        _detect(frame)
+    frames, size = _work.frames, _work.batch
+    batches = [frames[start : start + size] for start in range(0, len(frames) - size + 1, size)]
+    for batch in batches[: -(-2 // size)]:  # untimed: the other contenders have cooled the caches
+        _detect(_work, batch)
     timed = []
-    for frame in _frames:
+    for batch in batches:
         start = perf_counter()
-        found = _detect(frame)
-        timed.append(((perf_counter() - start) * 1e3, len(found)))
+        objects = _detect(_work, batch)
+        timed.append(((perf_counter() - start) * 1e3, objects))
     return timed
 
 

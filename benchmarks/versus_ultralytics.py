@@ -1,39 +1,105 @@
-"""OpenVINO INT8 beside Ultralytics' OpenVINO INT8, from a camera-sized array to boxes."""
+"""Every kind of inference beside Ultralytics', from arrays to results, on one network input."""
 
 import argparse
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from side_by_side import Contender, Detect, camera_frames, ours, print_table, race
+import cv2
+import numpy as np
 
-PEER = "Ultralytics, its default 640x640"
+from peer_models import Models, side_of
+from side_by_side import Detect, Race, Work, camera_frames, ours
+from yolo_edge.frames import bgr_of
+from yolo_edge.images import Image
+
+CAMERA = (1280, 720)
+TASKS = {"seg": "segment", "pose": "pose", "obb": "obb", "cls": "classify"}
+MODELS = [  # the last four have random weights, and so find nothing
+    ("yolov8n", "int8", "openvino"),
+    ("yolo11n-pose", "int8", "openvino"),
+    ("yolo26n-seg", "int8", "openvino"),
+    ("yolo26n", "int8", "openvino"),
+    ("yolov8n", "fp32", "openvino"),
+    ("yolov8n", "fp32", "onnxruntime"),
+    *((name, "fp32", "openvino") for name in ("yolo11n-obb", "yolo11n-cls", "yolov10n", "yolov8s")),
+]
+FORMATS: dict[str, Callable[[Image], Image]] = {
+    "rgb": partial(cv2.cvtColor, code=cv2.COLOR_BGR2RGB),
+    "bgra": partial(cv2.cvtColor, code=cv2.COLOR_BGR2BGRA),
+    "mono16": lambda bgr: bgr[..., 1] * np.uint16(16),
+    "nv12": lambda bgr: np.pad(bgr[..., 1], [(0, len(bgr) // 2), (0, 0)], constant_values=128),
+    "yuyv": lambda bgr: np.pad(bgr[..., 1:2], [(0, 0), (0, 0), (0, 1)], constant_values=128),
+    "bayer_rggb8": lambda bgr: bgr[..., 1].copy(),
+}
 
 
-def ultralytics(model: Path) -> Detect:
+def ultralytics(model: Path, name: str) -> Detect:
     from ultralytics import YOLO
 
-    peer = YOLO(model, task="detect")
-    return lambda frame: peer(frame, verbose=False)[0].boxes
+    peer = YOLO(model, task=TASKS.get(name.partition("-")[2], "detect"))
+
+    def detect(work: Work, batch: Sequence[Image]) -> int:
+        frames = [bgr_of(work.frame(pixels)) for pixels in batch]  # one OpenCV call, if any
+        options = {"conf": work.conf, "imgsz": side_of(name), "verbose": False}
+        return sum(len(peer(frame, **options)[0]) for frame in frames)
+
+    return detect
+
+
+def variations(images: Path) -> Iterator[tuple[str, Work]]:
+    frames = camera_frames(images, CAMERA, 16)
+    for width, height in ((320, 240), (1920, 1080), (3840, 2160)):
+        yield f"{width}x{height} frames", Work(camera_frames(images, (width, height), 16))
+    for name, convert in FORMATS.items():
+        yield f"{name} frames", Work(list(map(convert, frames)), name)
+    yield "empty scenes", Work([cv2.blur(frame, (201, 201)) // 8 + 100 for frame in frames])
+    yield "crowds", Work(crowds(images))
+    yield "conf 0.001", Work(frames, conf=0.001)
+    yield "batch of 8", Work(frames, batch=8)
+
+
+def crowds(images: Path) -> list[Image]:
+    """Nine pictures in each frame."""
+    tiles = np.array(camera_frames(images, (CAMERA[0] // 3, CAMERA[1] // 3), 9 * 16))
+    grids = tiles.reshape(-1, 3, 3, *tiles.shape[1:]).transpose(0, 1, 3, 2, 4, 5)
+    return [cv2.resize(grid.reshape(CAMERA[1], -1, 3), CAMERA) for grid in grids]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bundle", type=Path, help="ours, exported with --calib")
-    parser.add_argument(
-        "peer", type=Path, help="the folder from `yolo export format=openvino int8`"
-    )
-    parser.add_argument("images", type=Path, help="a folder of pictures")
-    parser.add_argument("--frame", type=int, nargs=2, default=(1280, 720), metavar=("W", "H"))
-    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("data", type=Path, help="with weights/, coco128/ and coco_val/")
+    parser.add_argument("folder", type=Path, help="keeps the exported models")
+    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--only", default="", help="the models whose title has this in it")
     given = parser.parse_args()
+    models, images = Models(given.data, given.folder), given.data / "coco_val" / "images"
 
-    contenders: dict[str, Contender] = {
-        PEER: partial(ultralytics, given.peer),
-        "yolo_edge, 640x640": partial(ours, given.bundle, "openvino", "int8", (640, 640)),
-        "yolo_edge, its default": partial(ours, given.bundle, "openvino", "auto", None),
-    }
-    frames = camera_frames(given.images, tuple(given.frame))
-    print_table(race(contenders, frames, given.rounds), PEER)
+    print("| Case | Ultralytics p50 | Ours p50 | Ours p99 | Objects, theirs / ours | Speed |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name, precision, backend in MODELS:
+        if given.only not in (title := f"{name} {precision} on {backend}"):
+            continue
+        bundle, side = models.ours(name, precision), side_of(name)
+        contenders = {
+            "peer": partial(ultralytics, models.theirs(name, precision, backend), name),
+            "pinned": partial(ours, bundle, backend, precision, (side, side)),
+            "default": partial(ours, bundle, backend, precision, None),
+        }
+        usual = Work(camera_frames(images, CAMERA))
+        cases = [(title, usual, "pinned")]
+        if (name, precision, backend) == MODELS[0]:
+            cases += [("The same, each at its defaults", usual, "default")]
+            cases += [(f"The same, {case}", work, "pinned") for case, work in variations(images)]
+        elif name.endswith("-seg"):
+            cases += [("The same, crowds", Work(crowds(images)), "pinned")]
+        with Race(contenders) as race:
+            for case, work, side_name in cases:
+                rounds = given.rounds * (2 if work is usual and precision == "int8" else 1)
+                peer, own = race.run(work, rounds, ["peer", side_name]).values()
+                times = f"{peer.p50:.1f} | {own.p50:.1f} | {own.p99:.1f}"
+                objects = f"{peer.objects:.1f} / {own.objects:.1f}"
+                print(f"| {case} | {times} | {objects} | {peer.p50 / own.p50:.2f}x |", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,12 +3,34 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
+import filelock
 import pytest
 
 from support import FIXTURES, ROOT, succeeded, yolo_edge
 from video_server import VideoServer
+from yolo_edge.telemetry import OPT_OUTS
 
-os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false")
+os.environ.update(OPT_OUTS, YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false")
+
+
+def pytest_configure(config):
+    """Each worker keeps to its share of the cores, so that the libraries' threads do not fight."""
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        cores, count = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+        own = cores[int(worker[2:]) % len(cores) :: count]
+        os.sched_setaffinity(0, own)
+        os.environ["OMP_NUM_THREADS"] = str(len(own))
+
+
+def made_once(tmp_path_factory, name, make):
+    """A folder that `make` fills, for all the workers."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+    with filelock.FileLock(f"{folder}.lock"):
+        if not (folder / "done").exists():
+            folder.mkdir(exist_ok=True)
+            (folder / "done").write_text(make(folder))
+    return folder, (folder / "done").read_text()
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -56,10 +78,12 @@ def real_bundle(data, tmp_path_factory):
         return Path(path)
     if not find_spec("torch"):
         pytest.skip("no torch: set YOLO_EDGE_TEST_BUNDLE to yolov8n, calibrated on coco128")
-    path = tmp_path_factory.mktemp("real") / "n.bundle"
     weights, frames = data / "weights" / "yolov8n.pt", data / "coco128" / "images"
-    succeeded(yolo_edge("export", weights, "-o", path, "--calib", frames))
-    return path
+
+    def make(folder):
+        return succeeded(yolo_edge("export", weights, "-o", folder / "n.bundle", "--calib", frames))
+
+    return made_once(tmp_path_factory, "real", make)[0] / "n.bundle"
 
 
 @pytest.fixture
@@ -88,8 +112,10 @@ def cli(capsys, tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """The folder that `yolo-edge demo` wrote, and what it printed."""
-    folder = tmp_path_factory.mktemp("demo")
-    return folder / "demo", succeeded(yolo_edge("demo", cwd=folder))
+    folder, output = made_once(
+        tmp_path_factory, "demo", lambda at: succeeded(yolo_edge("demo", cwd=at))
+    )
+    return folder / "demo", output
 
 
 @pytest.fixture(scope="session")

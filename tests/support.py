@@ -18,6 +18,7 @@ from yolo_edge.images import read_image
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 RTX_BUILD = ROOT / "tests" / "build_with_rtx.py"
+ISOLATED = ["unshare", "--user", "--map-root-user", "--net"]  # with loopback alone, and that down
 # TensorRT's headers come with no package, so only a developer who has some can name them.
 TENSORRT_HEADERS = [*filter(None, os.environ.get("YOLO_EDGE_TEST_HEADERS", "").split(os.pathsep))]
 

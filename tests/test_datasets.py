@@ -5,6 +5,7 @@ from yolo_edge import YoloEdgeError
 from yolo_edge.head import Head
 from yolo_edge.measure.dataset import open_dataset
 from yolo_edge.measure.labels import open_labelled
+from yolo_edge.measure.yolo_labels import read_label_file
 
 NAMES = ("cat", "no", "007")
 
@@ -61,6 +62,7 @@ def test_a_bad_label_names_its_file_and_line(root, line, cause):
         "val: images/val\nnames: [cat, no, 007]",
         "\ufeffpath: .\r\nval: images\\val\r\nnames:\r\n\t0: cat\r\n\t1: no\r\n\t2: 007\r\n",
         "path: ../datasets/pets\nval: [images/val]\nnames: [cat, no, 007]",
+        "val:\xa0images/val\nnames:\n\xa0\xa0- cat\n\xa0\xa0- no\n\xa0\xa0- 007",
         "val: ../images/val\ntest:\nnames: ['cat', 'no', '007']",
     ],
 )
@@ -89,3 +91,26 @@ def test_class_ids_follow_the_names(root):
     (root / "names.txt").write_text("dog\n")
     with pytest.raises(YoloEdgeError, match="no 'dog'"):
         labels_from(root, "0 .5 .5 1 1")
+
+
+@pytest.mark.parametrize("number", ["nan", "inf", "1e308"])
+def test_a_keypoint_that_is_not_labelled_must_still_be_a_number(tmp_path, number):
+    (tmp_path / "a.txt").write_text(f"0 .5 .5 .2 .2 {number} 0 0\n")
+    with pytest.raises(YoloEdgeError, match="line 1: expected finite"):
+        read_label_file(tmp_path / "a.txt", Head(("a",), (8,), 1, "pose", 3), {0: 0})
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"val: {'a' * 300}", "does not exist"),
+        (f"val: images\nkpt_shape: [{'9' * 20}, 3]\nflip_idx: [0]", "limit of 1024"),
+        ("val: images\nkpt_shape: [2, 3]\nflip_idx: [1, 1]", "each of 0 to 1 once"),
+        ("val: images\nnames:\n  0: a\n  1:", "is empty"),
+        ("val: images\nnames: [[a, b]]", "where text should be"),
+    ],
+)
+def test_absurd_values_in_a_yaml_are_named(root, text, cause):
+    (root / "data.yaml").write_text(text)
+    with pytest.raises(YoloEdgeError, match=cause):
+        open_dataset(root / "data.yaml")

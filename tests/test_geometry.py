@@ -37,6 +37,25 @@ def test_a_box_returns_from_the_input_to_where_it_was(seed, resize):
     assert back[4:].tolist() == [0.5, 7]
 
 
+@pytest.mark.parametrize("resize", ["letterbox", "stretch"])
+def test_any_frame_fits_its_input_and_its_corners_come_back(resize):
+    random = np.random.default_rng(0)
+    for _ in range(2000):
+        frame = tuple(np.exp(random.uniform(0, 9, 2)).astype(int).tolist())
+        imgsz = 32 * int(random.integers(1, 60))
+        shape = input_shape(frame, imgsz, 32)
+        spot = place(frame, shape, resize)
+        assert (
+            max(shape) == imgsz
+            and 0 <= shape[0] - spot.height < 32
+            and 0 <= shape[1] - spot.width < 32
+        )
+        corners = np.float32(
+            [(spot.left, spot.top), (spot.left + spot.width, spot.top + spot.height)]
+        )
+        np.testing.assert_allclose(spot.points_to_source(corners), [(0, 0), frame[::-1]], atol=0.01)
+
+
 def test_a_reused_input_keeps_nothing_of_the_last_frame():
     letterbox = Letterbox((64, 64), head_of(1))
     letterbox.fill(np.zeros((64, 64, 3), np.uint8))

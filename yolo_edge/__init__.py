@@ -1,5 +1,6 @@
 """Run YOLO bundles on TensorRT, OpenVINO or ONNX Runtime. To make one, see `yolo_edge.exporter`."""
 
+from yolo_edge import telemetry
 from yolo_edge.detections import Detections
 from yolo_edge.detector import Detector
 from yolo_edge.draw import annotated
@@ -20,3 +21,5 @@ __all__ = [
     "__version__",
     "annotated",
 ]
+
+telemetry.opt_out()

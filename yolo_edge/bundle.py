@@ -9,6 +9,7 @@ from typing import Literal
 
 import msgspec
 
+from yolo_edge import limits
 from yolo_edge.errors import UnavailableError, YoloEdgeError
 from yolo_edge.files import files_outside, sha256_of
 from yolo_edge.geometry import InputSize, checked_size
@@ -99,6 +100,7 @@ class Bundle:
                 f"{folder} is not a bundle: {cause}. "
                 "Make one with `yolo-edge export MODEL -o BUNDLE`."
             )
+        limits.check_size(folder / MANIFEST, limits.MANIFEST_BYTES)
         try:
             text = (folder / MANIFEST).read_bytes()
             version = msgspec.json.decode(text, type=_Versioned).bundle_format
@@ -108,7 +110,7 @@ class Bundle:
                     f"{FORMAT_VERSION}. Upgrade yolo_edge."
                 )
             return cls(folder, msgspec.json.decode(text, type=Manifest))
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, RecursionError) as error:
             raise _damaged(folder, f"{MANIFEST}: {error}") from error
 
     @property
@@ -136,13 +138,16 @@ class Bundle:
     def hashes_of(self, graph: Graph) -> list[str]:
         return [self.manifest.files[name] for name in graph.files]
 
+    def damaged(self, cause: str) -> YoloEdgeError:
+        return _damaged(self.folder, cause)
+
     def verified(self, name: str) -> Path:
         """The path of one of the bundle's files, once its contents are known to be whole."""
         path = self.folder / name
         if not path.is_file():
-            raise _damaged(self.folder, f"{name} is missing")
+            raise self.damaged(f"{name} is missing")
         if sha256_of(path) != self.manifest.files[name]:
-            raise _damaged(self.folder, f"{name} has changed since export")
+            raise self.damaged(f"{name} has changed since export")
         return path
 
 

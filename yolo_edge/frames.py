@@ -239,8 +239,8 @@ def as_picture(frame: FrameLike) -> Picture:
             f"The frame's shape is {shape}; expected (height, width) or (height, width, channels) "
             "with 1, 3 or 4 channels last, and at least one pixel."
         )
+    check_pixel_count(shape[1], shape[0], "The frame")
     if channels == 3 and isinstance(frame, np.ndarray):
-        check_pixel_count(shape[1], shape[0], "The frame")
         return frame
     return Frame(frame, _BY_CHANNELS[channels])
 

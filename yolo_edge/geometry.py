@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from yolo_edge import limits
 from yolo_edge.detections import Rows
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.frames import Frame, Picture, bgr_of
@@ -17,8 +18,6 @@ from yolo_edge.images import Image
 
 Shape = tuple[int, int]  # height, width
 InputSize = int | Shape  # the longest side, or a pinned shape
-
-MAX_INPUT_SIDE = 8192
 
 
 def checked_size(imgsz: InputSize, head: Head) -> InputSize:
@@ -37,8 +36,8 @@ def _aligned(imgsz: InputSize, alignment: int) -> InputSize:
     if len(sides) != 2 or not all(isinstance(side, Integral) for side in sides):
         raise YoloEdgeError(f"imgsz={imgsz!r}: expected the longest side, or (height, width).")
     for side in sides:
-        if not 0 < side <= MAX_INPUT_SIDE:
-            raise YoloEdgeError(f"imgsz {side} is outside {alignment} to {MAX_INPUT_SIDE}.")
+        if not 0 < side <= limits.INPUT_SIDE:
+            raise YoloEdgeError(f"imgsz {side} is outside {alignment} to {limits.INPUT_SIDE}.")
         if side % alignment:
             raise YoloEdgeError(
                 f"imgsz {side} is not a multiple of the model's stride, {alignment}. "

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import os
+import struct
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from yolo_edge import limits
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.files import read_text
 
@@ -20,14 +24,13 @@ IMAGE_SUFFIXES = frozenset(".bmp .jp2 .jpeg .jpg .pgm .png .ppm .tif .tiff .webp
 VIDEO_SUFFIXES = frozenset(
     ".avi .m4v .mkv .mov .mp4 .mpeg .mpg .h264 .h265 .flv .mjpeg .ts .webm .wmv".split()
 )
-MAX_PIXELS, MAX_SIDE = 250_000_000, 65_535
 
 
 def check_pixel_count(width: int, height: int, subject: str) -> None:
-    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+    if width * height > limits.IMAGE_PIXELS or max(width, height) > limits.IMAGE_SIDE:
         raise YoloEdgeError(
-            f"{subject} is {width}x{height}, and the limit is {MAX_PIXELS:,} pixels and "
-            f"{MAX_SIDE:,} a side. Shrink it, or cut it into tiles."
+            f"{subject} is {width}x{height}, and the limit is {limits.IMAGE_PIXELS:,} pixels and "
+            f"{limits.IMAGE_SIDE:,} a side. Shrink it, or cut it into tiles."
         )
 
 
@@ -41,12 +44,18 @@ def read_image(path: Path) -> Image:
 
 def decode_image(encoded: NDArray[np.uint8], name: str) -> Image:
     """Turned upright by its EXIF orientation."""
+    import imagesize  # slow to import, and a camera's frames never need it
+
+    with suppress(
+        ValueError, struct.error
+    ):  # a header that is damaged is for the decoder to report
+        check_pixel_count(*imagesize.get(io.BytesIO(encoded.data)), name)
     try:
         image = cv2.imdecode(encoded, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     except cv2.error:
         image = None
     if image is None:
-        cause = "it is truncated, too large or not an image" if encoded.size else "it is empty"
+        cause = "it is truncated or not an image" if encoded.size else "it is empty"
         raise YoloEdgeError(f"Cannot decode {name}: {cause}.")
     # Sensors store 10 to 14 bits in 16-bit files, and the file does not say which.
     if image.dtype == np.uint16 and image.max() >= 1 << 14:
@@ -82,7 +91,7 @@ def locate(entry: str, bases: Sequence[Path], where: str) -> Path:
     if name.parts[:1] == ("..",):  # Roboflow writes ../valid/images for a folder beside the YAML
         candidates.append(bases[0].joinpath(*name.parts[1:]))
     for candidate in candidates:
-        if candidate.exists():
+        if os.path.exists(candidate):
             return candidate
     raise YoloEdgeError(f"{where}: {candidates[0]} does not exist.")
 

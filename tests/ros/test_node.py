@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from cameras import camera_frame
-from support import ROOT, succeeded
+from support import ISOLATED, ROOT, succeeded
 from yolo_edge import Detector
 from yolo_edge.sample.scenes import scene
 
@@ -21,8 +21,7 @@ PICTURE = scene((5,), (360, 480))[0]
 
 @pytest.fixture(scope="module")
 def report(sample_bundle, task_bundle, tmp_path_factory):
-    isolated = ["unshare", "--user", "--map-root-user", "--net"]
-    if not ROS.is_dir() or subprocess.run([*isolated, "true"]).returncode:
+    if not ROS.is_dir() or subprocess.run([*ISOLATED, "true"]).returncode:
         pytest.skip("needs the ROS environment that `make test` installs, and user namespaces")
     folder = tmp_path_factory.mktemp("ros")
     paths = [ROOT, ROOT / "ros", ROOT / "tests", sysconfig.get_path("purelib")]
@@ -33,7 +32,7 @@ def report(sample_bundle, task_bundle, tmp_path_factory):
         "ROS_HOME": str(folder),
     }
     script = [ROS / "bin" / "python", Path(__file__).with_name("talk_to_node.py")]
-    command = [*isolated, *script, sample_bundle, task_bundle("obb"), folder / "report"]
+    command = [*ISOLATED, *script, sample_bundle, task_bundle("obb"), folder / "report"]
     succeeded(subprocess.run(command, env=env, capture_output=True, text=True))
     return json.loads((folder / "report").read_text())
 

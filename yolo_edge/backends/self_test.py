@@ -1,8 +1,12 @@
 """Check a compiled artefact against the reference model's answers, which the bundle carries."""
 
+from dataclasses import replace
+from typing import Any
+
 import msgspec
 import numpy as np
 
+from yolo_edge import cache
 from yolo_edge.agreement import agreement, collecting, sketch
 from yolo_edge.bundle import Bundle, Graph, Precision
 from yolo_edge.detections import Rows
@@ -35,6 +39,12 @@ def stored_answers(bundle: Bundle) -> list[Answers]:
     return msgspec.json.decode(path.read_bytes(), type=list[Answers])
 
 
+def identity_of(bundle: Bundle, graph: Graph) -> dict[str, Any]:
+    """What a passed self-test vouches for, as part of a cache key."""
+    head = replace(bundle.head, names=("",) * len(bundle.head.names))
+    return {"graph": bundle.hashes_of(graph), "head": cache.digest_of({"head": head})}
+
+
 def run_self_test(
     pipeline: Pipeline,
     shape: Shape,
@@ -44,6 +54,22 @@ def run_self_test(
     subject: str,
 ) -> float:
     """Return the agreement of a pipeline whose input is `shape`, or raise if it is too low."""
+    try:
+        score, floor = _scored(pipeline, shape, bundle, graph, precision)
+    except (ValueError, IndexError, OverflowError) as error:
+        raise bundle.damaged(f"its manifest does not describe {graph.file}: {error}") from error
+    if not score >= floor:
+        raise CheckFailedError(
+            f"{subject} failed its self-test: its detections agree {score:.3f} with the reference "
+            f"model's, and {floor:.3f} is needed. It was not kept. Try another precision."
+        )
+    return score
+
+
+def _scored(
+    pipeline: Pipeline, shape: Shape, bundle: Bundle, graph: Graph, precision: Precision
+) -> tuple[float, float]:
+    """The agreement, and the least that will do."""
     test, head = bundle.manifest.self_test, bundle.head
     fitting = (stored for stored in stored_answers(bundle) if _fits(stored.shape, shape))
     answers = max(fitting, key=lambda stored: stored.shape[0] * stored.shape[1])
@@ -59,13 +85,7 @@ def run_self_test(
         found = [_padded_run(pipeline, f, answers.shape, shape, head, test.conf) for f in frames]
         task = "detect"  # only the boxes are compared
 
-    score = agreement(zip(expected, found, strict=True), task, test.conf)
-    if not score >= floor:
-        raise CheckFailedError(
-            f"{subject} failed its self-test: its detections agree {score:.3f} with the reference "
-            f"model's, and {floor:.3f} is needed. It was not kept. Try another precision."
-        )
-    return score
+    return agreement(zip(expected, found, strict=True), task, test.conf), floor
 
 
 def _fits(stored: Shape, shape: Shape) -> bool:

@@ -8,6 +8,7 @@ import cv2
 import msgspec
 from typer import Argument, Option
 
+from yolo_edge import limits
 from yolo_edge.bench.sweep import Sweep
 from yolo_edge.bundle import Bundle
 from yolo_edge.cli import options
@@ -42,9 +43,7 @@ def command(
     ] = None,
     batch: Annotated[
         list[int] | None,
-        Option(
-            min=1, max=options.MAX_BATCH, help="Frames per call; may be repeated.", show_default="1"
-        ),
+        Option(min=1, max=limits.BATCH, help="Frames per call; may be repeated.", show_default="1"),
     ] = None,
     frame: Annotated[
         str | None, Option(help="Scale the frames to WIDTHxHEIGHT.", show_default=_CAMERA)

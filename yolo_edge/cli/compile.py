@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+from yolo_edge import limits
 from yolo_edge.backends import first_that_works
 from yolo_edge.backends.options import BuildOptions, Options
 from yolo_edge.bundle import Bundle
@@ -21,9 +22,7 @@ def command(
     frame: Annotated[
         str | None, Option(help="Fit the network input to frames of this WIDTHxHEIGHT.")
     ] = None,
-    batch: Annotated[
-        int, Option(min=1, max=options.MAX_BATCH, help="TensorRT: frames per launch.")
-    ] = 1,
+    batch: Annotated[int, Option(min=1, max=limits.BATCH, help="TensorRT: frames per launch.")] = 1,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Also copy the result into this folder.")
     ] = None,

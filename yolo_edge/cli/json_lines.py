@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from yolo_edge.cli.outputs import stamped
-from yolo_edge.files import staged
 from yolo_edge.measure.accuracy import run_lengths
+from yolo_edge.staging import staged
 from yolo_edge.stream.flow import Result
 
 STANDARD_OUTPUT = Path("-")

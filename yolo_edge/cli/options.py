@@ -37,7 +37,6 @@ Labels = Annotated[
 JsonReport = Annotated[Path | None, Option("--json", help="Also write the figures to this file.")]
 Force = Annotated[bool, Option("--force", help="Replace files that yolo-edge did not write.")]
 
-MAX_BATCH = 256
 _MAX_FRAME_SIDE = 16384
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.files import sha256_of, staged
+from yolo_edge.files import sha256_of
+from yolo_edge.staging import staged
 from yolo_edge.version import __version__
 
 _LEDGER = ".yolo-edge-outputs"  # in an output folder: the hash of each file that we wrote there
@@ -52,8 +53,8 @@ class OutputFolder:
                 raise _not_ours(path)
 
     @contextmanager
-    def new_file(self, name: Path) -> Iterator[Path]:
-        with staged(self.folder / name) as new:
+    def new_file(self, name: Path, lasting: bool = True) -> Iterator[Path]:
+        with staged(self.folder / name, lasting) as new:
             yield new
             if (digest := sha256_of(new).encode()) not in self._ours:
                 with self._ledger.open("ab") as ledger:

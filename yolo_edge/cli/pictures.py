@@ -70,7 +70,7 @@ class Pictures(ExitStack):
         )
         if source.files:
             name = self._stills[result.source]
-            with self._folder.new_file(name) as new:
+            with self._folder.new_file(name, lasting=False) as new:
                 new.write_bytes(encode_image(picture, name.suffix))
             return
         if result.origin not in self._open:

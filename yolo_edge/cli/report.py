@@ -11,7 +11,7 @@ from yolo_edge.cli import options
 from yolo_edge.cli.display import say, show_table
 from yolo_edge.cli.outputs import check_output
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.files import staged
+from yolo_edge.staging import staged
 
 Deadline = Annotated[
     float | None,

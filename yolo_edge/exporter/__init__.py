@@ -18,11 +18,11 @@ from yolo_edge.exporter.int8_graphs import Int8Graphs
 from yolo_edge.exporter.peer_graph import PeerGraph
 from yolo_edge.exporter.reference import Reference, synthetic_frames
 from yolo_edge.exporter.writer import BundleWriter
-from yolo_edge.files import staged
 from yolo_edge.geometry import InputSize, checked_size
 from yolo_edge.graph.trace import trace
 from yolo_edge.model.checkpoint import load_checkpoint
 from yolo_edge.progress import Progress, silent
+from yolo_edge.staging import staged
 
 __all__ = ["export"]
 

@@ -49,6 +49,10 @@ def decode(
     owners, class_ids, best = owners[order], class_ids[order], best[order]
 
     channels = np.concatenate(read_bins(maps, cells))
+    if channels.shape[1] != 4 * head.bins + head.extras:
+        raise ValueError(
+            f"a box has {channels.shape[1]} channels, not 4 x {head.bins} + {head.extras}"
+        )
     bins, extras = channels[:, : 4 * head.bins], channels[:, 4 * head.bins :]
     angles = extras[owners, 0] if head.task == "obb" else None
     boxes = _boxes(bins[owners], places[owners], head.bins, angles)
@@ -76,6 +80,8 @@ def _passing_cells(
     cells, passed, places = [], [], []
     for scores, stride in zip(maps[::2], head.strides, strict=True):
         _, _, width, classes = scores.shape
+        if classes != len(head.names):
+            raise ValueError(f"there are {classes} classes and {len(head.names)} names")
         # One flat comparison is several times faster than a maximum along the short class axis.
         passing = np.zeros(scores.size // classes, bool)
         passing[(scores > bar).ravel().nonzero()[0] // classes] = True

@@ -1,5 +1,6 @@
 """Frames to detections around any `Session`."""
 
+import os
 import threading
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from yolo_edge.detections import Detections
 from yolo_edge.frames import Picture
-from yolo_edge.geometry import InputSize, Placement, Shape, input_shape
+from yolo_edge.geometry import InputSize, Placement, Shape, input_shape, largest_shape
 from yolo_edge.head import Head
 from yolo_edge.host.decode import BinsReader, decode, dense_bins
 from yolo_edge.host.letterbox import Letterbox
@@ -20,6 +21,15 @@ from yolo_edge.results import detections_from, top_classes
 from yolo_edge.thresholds import Thresholds
 
 SHAPES_KEPT = 3  # at least; each holds a compiled model and its activations
+_MEMORY_SHARE = 1 / 16  # of the machine's, that further shapes may take
+
+
+def shapes_that_fit(weight_bytes: int, imgsz: InputSize) -> int:
+    """Photographs come in some twenty shapes, and changing to one that is not kept is slow."""
+    height, width = largest_shape(imgsz)
+    each = 6 * weight_bytes + 100 * height * width  # about what YOLOv8n takes on OpenVINO
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else 0
+    return max(SHAPES_KEPT, int(_MEMORY_SHARE * memory / each))
 
 
 class HostPipeline:
@@ -76,6 +86,8 @@ def interpreted(
     thresholds: Thresholds,
     read_bins: BinsReader = dense_bins,
 ) -> Detections:
+    if len(outputs) != len(head.output_names):
+        raise ValueError(f"there are {len(outputs)} outputs, not {len(head.output_names)}")
     if head.task == "classify":
         return top_classes(outputs[0], placement, head, thresholds)
     rows = decode(outputs[: 2 * len(head.strides)], head, thresholds, read_bins)

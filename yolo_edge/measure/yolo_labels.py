@@ -10,6 +10,7 @@ from yolo_edge.head import Head
 from yolo_edge.measure.truth import Truth
 
 _SLACK = 0.5  # labelling tools let points overhang the image; pixels go far beyond this
+_ABSURD = 1e6
 _FORMS = {
     "detect": "`class x y width height` or a polygon",
     "segment": "a class and a polygon of three or more points",
@@ -57,6 +58,8 @@ def _parse(fields: list[str], head: Head, class_ids: dict[int, int]) -> Truth:
     except ValueError:
         line = " ".join(fields[:6])
         raise ValueError(f"expected only numbers, with a decimal point, in {line!r}") from None
+    if not (np.abs(numbers) < _ABSURD).all():  # even in a keypoint that is not labelled
+        raise ValueError("expected finite numbers, as fractions of the image's size")
     if class_id not in class_ids:
         raise ValueError(f"class {fields[0]} is not among the ids 0 to {max(class_ids)}")
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from yolo_edge import limits
 from yolo_edge.bundle import Source
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.files import read_names, sha256_of
@@ -62,6 +63,7 @@ def read_checkpoint(model: str | os.PathLike[str], weights: Path | None = None) 
     suffix = path.suffix.lower()
     if weights and suffix != ".cfg":
         raise YoloEdgeError(f"--weights goes with a Darknet .cfg, not with {model}.")
+    limits.check_size(path, limits.CHECKPOINT_BYTES)
     with reading(model):
         if suffix in _DARKNET:
             return _darknet(path, weights)

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import io
 import pickle
+import pickletools
 import zipfile
 from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
 import torch
+
+from yolo_edge import limits
+from yolo_edge.model.network import UnsupportedError
 
 _STORAGE_TYPES = {
     "torch.HalfStorage": torch.float16,
@@ -47,13 +52,24 @@ def load(path: Path) -> Any:
         pickles = [name for name in archive.namelist() if name.endswith("/data.pkl")]
         if len(pickles) != 1:
             raise ValueError("the archive was not written by torch.save")
-        return _Reader(archive, pickles[0]).load()
+        unpacked = sum(member.file_size for member in archive.infolist())
+        if (
+            unpacked > limits.CHECKPOINT_BYTES
+            or archive.getinfo(pickles[0]).file_size > limits.PICKLE_BYTES
+        ):
+            raise UnsupportedError(f"it unpacks to {unpacked:,} bytes, which is over the limit")
+        program = archive.read(pickles[0])
+        # The unpickler makes its memo as long as the largest index, and believes any stated length.
+        for operation, argument, _ in pickletools.genops(program):
+            if operation.name.endswith("PUT") and int(argument or 0) > len(program):
+                raise ValueError("its memo is longer than itself")
+        return _Reader(archive, program, pickles[0].removesuffix("data.pkl")).load()
 
 
 class _Reader(pickle.Unpickler):
-    def __init__(self, archive: zipfile.ZipFile, member: str) -> None:
-        super().__init__(archive.open(member))
-        self._archive, self._prefix = archive, member.removesuffix("data.pkl")
+    def __init__(self, archive: zipfile.ZipFile, program: bytes, prefix: str) -> None:
+        super().__init__(io.BytesIO(program))
+        self._archive, self._prefix = archive, prefix
         self._storages: dict[str, torch.Tensor] = {}
 
     def find_class(self, module: str, name: str) -> Any:

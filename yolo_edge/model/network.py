@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from yolo_edge import limits
 from yolo_edge.head import Head
 from yolo_edge.model.blocks import TwoKernels
 from yolo_edge.model.heads import DualHead, HeadModule
@@ -45,7 +48,11 @@ class Network(nn.Module):
         _take_colour(self.stem)
         height, width = traits.get("fixed_shape") or (_PROBE_SIDE, _PROBE_SIDE)
         self.eval()
-        with torch.no_grad():
+        with torch.no_grad(), ExitStack() as hooks:
+            for module in self.modules():
+                hooks.enter_context(
+                    module.register_forward_pre_hook(partial(_check_growth, height * width))
+                )
             outputs = self(torch.zeros(1, 3, height, width))
 
         classes = outputs[0].shape[1]
@@ -84,6 +91,24 @@ class Network(nn.Module):
         """The reference as a `Session`, so that it runs in the runtime's own pipeline."""
         images = torch.from_numpy(tensor).flip(3).permute(0, 3, 1, 2) / 255
         return [output.permute(0, 2, 3, 1).contiguous().numpy() for output in self(images)]
+
+
+def _check_growth(pixels: int, module: nn.Module, inputs: tuple[Any, ...]) -> None:
+    """Refuse a layer before it takes more memory than any real one would."""
+    maps = [given for given in inputs if isinstance(given, Tensor) and given.ndim == 4]
+    if not maps:
+        return
+    growth = getattr(module, "scale_factor", None) or 1
+    if isinstance(module, nn.ConvTranspose2d):
+        growth = module.stride
+    margin = 2 * np.max(getattr(module, "padding", 0))
+    channels = getattr(module, "out_channels", sum(given.shape[1] for given in maps))
+    side = [float(np.max(growth)) * size + margin for size in maps[0].shape[2:]]
+    if channels * side[0] * side[1] > limits.ACTIVATIONS_PER_PIXEL * pixels:
+        raise UnsupportedError(
+            f"a {type(module).__name__} layer gives over {limits.ACTIVATIONS_PER_PIXEL} values "
+            "per pixel of the input, which is the limit"
+        )
 
 
 def _take_colour(stem: nn.Conv2d) -> None:

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.files import staged
 from yolo_edge.model.blueprint import blueprint_of, layers_from
 from yolo_edge.model.network import Network, UnsupportedError
+from yolo_edge.staging import staged
 
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"

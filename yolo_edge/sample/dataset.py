@@ -9,13 +9,13 @@ import yaml
 from numpy.typing import NDArray
 
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.files import staged
 from yolo_edge.geometry import Shape
 from yolo_edge.head import Task
 from yolo_edge.images import encode_image
 from yolo_edge.progress import Progress, silent, tracked
 from yolo_edge.sample.props import NAMES
 from yolo_edge.sample.scenes import KEYPOINTS, MIRRORED_KEYPOINTS, Placed, scene
+from yolo_edge.staging import staged
 
 YAML = "data.yaml"
 SHAPE = (192, 256)

@@ -11,6 +11,7 @@ Floats = NDArray[np.float64]
 
 # The rows of a state, each (4, boxes): the values, their speeds, and the covariance of the two.
 VALUE, SPEED, VALUE_VARIANCE, COVARIANCE, SPEED_VARIANCE = range(5)
+_SIZES = np.array([2, 3, 2, 3])  # for each value, the one that it scales with
 
 # Standard deviations, as shares of the box's width or height.
 _MEASURED = 0.05
@@ -46,5 +47,5 @@ def correct(state: Floats, measured: Floats) -> None:
 
 
 def _squared_sizes(values: Floats) -> Floats:
-    squares: Floats = np.square(values[[2, 3, 2, 3]]) + 1
+    squares: Floats = np.square(values.take(_SIZES, 0)) + 1
     return squares

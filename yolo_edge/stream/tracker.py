@@ -15,7 +15,9 @@ from yolo_edge.stream.source import USUAL_RATE
 UNTRACKED = -1
 
 _MOST_TRACKS = 2000
-_LEAST_OVERLAP = {"sure": 0.2, "faint": 0.5, "new": 0.3}
+_RECENT, _LOST, _NEW = range(3)
+# For each kind of track, with a faint detection and a sure one: the least overlap, and the weight.
+_RULES = np.array([[(0.5, 1e-4), (0.2, 1)], [(1, 0), (0.2, 1)], [(1, 0), (0.3, 1e-8)]])
 _OTHER_CLASS = 0.6  # scales the overlap: a car may be called a truck for a frame, but rarely
 
 Indices = NDArray[np.int64]
@@ -57,14 +59,16 @@ class Tracker:
         motion.correct(states, measured[:, detections])
         self._states[..., tracks], self._seen[tracks] = states, self._now
         self._class_ids[tracks] = found.class_ids[detections]
-        self._name(tracks[self._ids[tracks] == UNTRACKED])
+        if len(confirmed := tracks[self._ids[tracks] == UNTRACKED]):
+            self._name(confirmed)
         track_ids = np.full(len(found), UNTRACKED, np.int64)
         track_ids[detections] = self._ids[tracks]
 
-        missed = self._seen < self._now
-        self._states[motion.SPEED, 2:, missed] = 0  # or a hidden box would shrink to nothing
-        self._keep((self._ids != UNTRACKED) & (self._now - self._seen <= self.patience))
-        if len(new := np.flatnonzero(sure & (track_ids == UNTRACKED))):
+        if len(tracks) < len(self._ids):
+            # Their sizes stop changing, or a hidden box would shrink to nothing.
+            self._states[motion.SPEED, 2:] *= self._seen == self._now
+            self._keep((self._ids != UNTRACKED) & (self._seen >= self._now - self.patience))
+        if len(tracks) < len(found) and len(new := (sure & (track_ids == UNTRACKED)).nonzero()[0]):
             self._start(measured[:, new], found.class_ids[new])
             if first:  # with no earlier frame to have been seen in
                 track_ids[new] = self._name(np.arange(len(self._ids) - len(new), len(self._ids)))
@@ -72,7 +76,7 @@ class Tracker:
             self._keep(np.argsort(np.argsort(-self._seen, kind="stable")) < _MOST_TRACKS)
 
         tracked = replace(found, track_ids=track_ids, timing=dict(found.timing))
-        if not (shown := sure | (track_ids != UNTRACKED)).all():
+        if len(tracks) < len(found) and not (shown := sure | (track_ids != UNTRACKED)).all():
             tracked = tracked[shown]
         tracked.timing["tracking"] = (perf_counter() - began) * 1e3
         return tracked
@@ -98,32 +102,24 @@ class Tracker:
         sure: NDArray[np.bool_],
         recent: NDArray[np.bool_],
     ) -> tuple[Indices, Indices]:
-        centres, halves = (
-            self._states[motion.VALUE, :2, :, None],
-            self._states[motion.VALUE, 2:, :, None] / 2,
-        )
-        extent = np.minimum(centres + halves, corners[2:, None]) - np.maximum(
-            centres - halves, corners[:2, None]
-        )
+        values = self._states[motion.VALUE, :, :, None]
+        centres, halves = values[:2], values[2:] / 2
+        extent = np.minimum(centres + halves, corners[2:, None])
+        extent -= np.maximum(centres - halves, corners[:2, None])
         np.maximum(extent, 0, out=extent)
-        shared, sizes = extent[0] * extent[1], corners[2:] - corners[:2]
-        overlaps = shared / (
-            4 * np.abs(halves[0] * halves[1]) + sizes[0] * sizes[1] - shared + 1e-9
-        )
+        shared = extent[0] * extent[1]
+        areas = (corners[2] - corners[0]) * (corners[3] - corners[1]) + 1e-9
+        overlaps = shared / (np.abs(values[2] * values[3]) + areas - shared)
         overlaps[self._class_ids[:, None] != found.class_ids] *= _OTHER_CLASS
 
-        named = self._ids != UNTRACKED
-        rounds = {"sure": (named, sure), "faint": (named & recent, ~sure), "new": (~named, sure)}
-        pairs = [np.empty((2, 0), np.int64)]
-        for name, (tracks, detections) in rounds.items():
-            gains = overlaps - _LEAST_OVERLAP[name]
-            gains *= tracks[:, None] & detections
-            if (gains > 0).any():
-                rows, columns = pair = np.array(self._solve(np.maximum(gains, 0), True))
-                pairs.append(pair[:, gains[rows, columns] > 0])
-                overlaps[pairs[-1][0]] = overlaps[:, pairs[-1][1]] = 0
-        tracks, detections = np.concatenate(pairs, 1)
-        return tracks, detections
+        # ByteTrack's three rounds in one assignment, by weights that put each far above the next.
+        kinds = np.where(self._ids == UNTRACKED, _NEW, np.where(recent, _RECENT, _LOST))
+        rules = _RULES[kinds][:, sure.view(np.uint8)]
+        overlaps -= rules[..., 0]
+        gains = np.maximum(overlaps, 0, out=overlaps) * rules[..., 1]
+        tracks, detections = self._solve(gains, True)
+        matched = gains[tracks, detections] > 0
+        return tracks[matched], detections[matched]
 
     def _name(self, tracks: Indices) -> Indices:
         self._ids[tracks] = ids = np.arange(self._next_id, self._next_id + len(tracks))

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.files import staged
 from yolo_edge.model import stored
 from yolo_edge.model.checkpoint import reading
+from yolo_edge.staging import staged
 
 Row = dict[str, float]  # one epoch's figures
 

@@ -16,7 +16,7 @@ from yolo_edge.backends.interface import (
     medians,
 )
 from yolo_edge.backends.options import BuildOptions, Options
-from yolo_edge.backends.self_test import run_self_test
+from yolo_edge.backends.self_test import identity_of, run_self_test
 from yolo_edge.bundle import Bundle, Graph, Precision
 from yolo_edge.cuda import kernels, nvcc
 from yolo_edge.cuda.gpu import architectures, dla_core, gpu_named
@@ -145,7 +145,7 @@ def _serves(entry: cache.Entry, imgsz: InputSize) -> bool:
 
 def _shelf(bundle: Bundle, precision: Precision, options: Options) -> str:
     """Holds the engines of one graph and precision, whatever their shapes and toolchains."""
-    graph = bundle.hashes_of(_graph(bundle, precision, options))
+    graph = identity_of(bundle, _graph(bundle, precision, options))
     on_dla = dla_core(options.device) is not None  # an engine runs on any of the cores
     return "tensorrt/" + cache.digest_of({"graph": graph, "precision": precision, "dla": on_dla})
 

@@ -6,7 +6,7 @@ import tensorrt as trt
 
 from yolo_edge import cache
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.files import staged
+from yolo_edge.staging import staged
 
 
 def attach_timing_cache(

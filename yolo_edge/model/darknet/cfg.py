@@ -7,8 +7,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from yolo_edge import limits
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.files import read_text
+
+_LARGEST = {"width": limits.INPUT_SIDE, "height": limits.INPUT_SIDE, "size": 255, "stride": 255}
 
 
 @dataclass
@@ -34,6 +37,8 @@ class Section:
     def size(self, key: str, default: int | None = None) -> int:
         if (number := self.integer(key, default)) < 1:
             raise self.error(f"needs `{key}=` to be 1 or more")
+        if number > _LARGEST.get(key, number):
+            raise self.error(f"has `{key}={number}`; the limit is {_LARGEST[key]}")
         return number
 
     def refuse(self, *keys: str) -> None:
@@ -47,6 +52,7 @@ class Section:
 
 
 def read_sections(path: Path) -> list[Section]:
+    limits.check_size(path, limits.CFG_BYTES)
     sections: list[Section] = []
     for number, text in enumerate(read_text(path).splitlines(), 1):
         line = text.partition("#")[0].strip()
@@ -59,11 +65,14 @@ def read_sections(path: Path) -> list[Section]:
             raise YoloEdgeError(f"{path}, line {number}: expected `[section]` or `key=value`.")
     if not sections or sections[0].kind not in ("net", "network"):
         raise YoloEdgeError(f"{path} is not a Darknet cfg: it does not start with [net].")
+    if len(sections) > limits.CFG_LAYERS:
+        raise YoloEdgeError(f"{path} has {len(sections)} layers; the limit is {limits.CFG_LAYERS}.")
     return sections
 
 
 class Weights:
     def __init__(self, path: Path) -> None:
+        limits.check_size(path, limits.CHECKPOINT_BYTES)
         self._path, self._taken = path, 0
         version = np.fromfile(path, "<i4", 2).tolist()
         if len(version) < 2:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
+from yolo_edge import limits
 from yolo_edge.model.inert_pickle import Record
 from yolo_edge.model.network import UnsupportedError
 
@@ -15,10 +16,34 @@ Translator = Callable[["Part"], nn.Module]
 _ORIGINS = ("torch.nn.", "ultralytics.nn.", "models.")  # the last is YOLOv5's
 
 
+class _Budget:
+    """A pickle can name one module or tensor any number of times, and each is built anew."""
+
+    def __init__(self) -> None:
+        self._modules = self._bytes = 0
+
+    def spend(self, where: str, members: Iterable[Any]) -> None:
+        self._modules += 1
+        self._bytes += sum(4 * member.numel() for member in members if isinstance(member, Tensor))
+        for amount, most, what in (
+            (where.count("."), limits.NESTING, "levels of nesting"),
+            (self._modules, limits.MODULES, "modules"),
+            (self._bytes, limits.CHECKPOINT_BYTES, "bytes of weights"),
+        ):
+            if amount > most:
+                raise UnsupportedError(f"it has more than {most:,} {what}, which is the limit")
+
+
 class Part:
     """One pickled module, which tracks what has been taken from it."""
 
-    def __init__(self, record: Record, where: str, translators: Mapping[str, Translator]) -> None:
+    def __init__(
+        self,
+        record: Record,
+        where: str,
+        translators: Mapping[str, Translator],
+        budget: _Budget | None = None,
+    ) -> None:
         self.where, self.path, self._translators = where, record.path, translators
         if not isinstance(record.state, dict) or "_modules" not in record.state:
             raise UnsupportedError(f"it names {record.path} where a module should be")
@@ -27,12 +52,15 @@ class Part:
         members = {**record.state["_parameters"], **record.state["_buffers"]}
         members |= record.state["_modules"]
         self.unused = {name: member for name, member in members.items() if member is not None}
+        self._budget = budget or _Budget()
+        self._budget.spend(where, self.unused.values())
 
     def __getitem__(self, attribute: str) -> Any:
         return self.attributes[attribute]
 
     def child(self, name: str) -> Part:
-        return Part(self.unused.pop(name), f"{self.where}.{name}".lstrip("."), self._translators)
+        where = f"{self.where}.{name}".lstrip(".")
+        return Part(self.unused.pop(name), where, self._translators, self._budget)
 
     def children(self) -> Iterator[Part]:
         return (self.child(name) for name in list(self.unused))
