@@ -42,7 +42,8 @@ def ultralytics(model: Path, name: str) -> Detect:
     def detect(work: Work, batch: Sequence[Image]) -> int:
         frames = [bgr_of(work.frame(pixels)) for pixels in batch]  # one OpenCV call, if any
         options = {"conf": work.conf, "imgsz": side_of(name), "verbose": False}
-        return sum(len(peer(frame, **options)[0]) for frame in frames)
+        results = [peer(frame, **options)[0] for frame in frames]
+        return sum(len(result) for result in results if result.probs is None)
 
     return detect
 

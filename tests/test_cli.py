@@ -2,13 +2,14 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
 
 import cv2
 import numpy as np
 import pytest
 import typer
 
-from support import ROOT, frames_of, python, succeeded
+from support import ROOT, frames_of, python, succeeded, write_video
 from yolo_edge import Detector
 from yolo_edge.cli import app
 
@@ -108,12 +109,34 @@ def test_the_readmes_commands_and_program_run(cli, real_bundle, data, tmp_path):
         shutil.copy(
             data / "coco_val" / kind / f"000000000139.{suffix}", tmp_path / "dataset" / kind
         )
+    write_video(tmp_path / "drive.mp4", [cv2.imread("photo.jpg")] * 3)
     readme = (ROOT / "README.md").read_text()
     commands = [
         shlex.split(line, comments=True) for line in re.findall("(?m)^yolo-edge (.*)", readme)
     ]
-    assert [words[0] for words in commands] == ["export", "compile", "run", "eval", "bench"]
+    assert [words[0] for words in commands] == ["export", "compile", "run", "run", "eval", "bench"]
     for words in commands[1:]:
-        cli(*words, *(["--runs", 2] if words[0] == "bench" else []))
+        cli(*words, *(["--runs", 2, "--backend", "openvino"] if words[0] == "bench" else []))
     [program] = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
-    assert "person" in succeeded(python("-c", program))
+    output = succeeded(python("-c", program))
+    assert "person" in output and re.search(r"(?m)^0\.2 \[ ?\d+ ", output)
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "calibration" / "README.md"]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
+            headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else [""]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+            ], (page.name, anchor)
+
+
+def test_make_demo_passes_a_users_names_on_as_they_are(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "yolo-edge").write_text('#!/bin/sh\nprintf "%s|" "$@"')
+    (tmp_path / "bin" / "yolo-edge").chmod(0o755)
+    make = ["make", "-s", "-o", f"{tmp_path}/runnable", "demo", f"VENV={tmp_path}"]
+    output = subprocess.check_output([*make, "MODEL=my; model.pt", "IMAGES=it's `here`"], cwd=ROOT)
+    assert output == b"demo|--model|my; model.pt|--images|it's `here`|"

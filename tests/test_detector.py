@@ -72,6 +72,19 @@ def test_a_batch_of_many_shapes_equals_its_frames_one_by_one(detector, frames):
     assert detector.batch([]) == []
 
 
+@pytest.mark.parametrize("free_shapes", [True, False])
+def test_a_late_shape_gives_what_a_first_one_does(tiny_bundle, frames, monkeypatch, free_shapes):
+    monkeypatch.setattr("yolo_edge.backends.openvino.takes_free_shapes", lambda *given: free_shapes)
+    mixed = [cv2.resize(frames[0], (200, height)) for height in range(40, 200, 30)]
+    with (
+        Detector(tiny_bundle, "openvino", "fp32") as one,
+        Detector(tiny_bundle, "openvino", "fp32") as other,
+    ):
+        forwards = [one(frame, conf=0.05).to_rows() for frame in mixed]
+        backwards = [other(frame, conf=0.05).to_rows() for frame in mixed[::-1]]
+    np.testing.assert_allclose(np.vstack(forwards), np.vstack(backwards[::-1]), atol=1e-2)
+
+
 def test_threads_get_their_own_results(detector, frames):
     jobs = [(frame, conf) for frame in frames for conf in (0.005, 0.02, 0.1, 0.3)] * 5
     with ThreadPoolExecutor(4) as pool:
@@ -187,6 +200,8 @@ def test_a_graph_that_fails_its_self_test_is_never_kept_or_chosen(copied, empty_
 
 def test_a_corrupt_cache_entry_is_rebuilt(tiny_bundle, empty_cache, frames):
     expected = Detector(tiny_bundle, "openvino")(frames[0], conf=0.02)
-    [weights] = empty_cache.rglob("model.bin")
-    weights.write_bytes(weights.read_bytes()[::-1])
+    for pattern in ("model.bin", "model.blob"):
+        for file in (files := list(empty_cache.rglob(pattern))):
+            file.write_bytes(file.read_bytes()[::-1])
+        assert files
     assert_same([Detector(tiny_bundle, "openvino")(frames[0], conf=0.02)], [expected])

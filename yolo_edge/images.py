@@ -49,7 +49,8 @@ def decode_image(encoded: NDArray[np.uint8], name: str) -> Image:
     with suppress(
         ValueError, struct.error
     ):  # a header that is damaged is for the decoder to report
-        check_pixel_count(*imagesize.get(io.BytesIO(encoded.data)), name)
+        width, height = imagesize.get(io.BytesIO(encoded.data))
+        check_pixel_count(width, height, name)
     try:
         image = cv2.imdecode(encoded, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     except cv2.error:

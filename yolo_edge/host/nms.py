@@ -7,16 +7,25 @@ from yolo_edge.host.overlap import Clashes, Indices
 
 # Candidates settled at a time. Memory is CHUNK x kept, and work stops once enough are kept.
 CHUNK = 128
+_FARTHEST = 1e6  # pixels
 
 
 def survivors(
     count: int, overlapping: Clashes, groups: NDArray[np.int64] | None, max_det: int
 ) -> Indices:
     """Of `count` candidates, best first, those kept. Groups are suppressed apart."""
+    # Most pairs are far apart or of different groups, and one cheap test finds the rest: each group
+    # is moved to its own stretch of the x axis.
+    spans = overlapping.spans.clip(-_FARTHEST, _FARTHEST).astype(np.float64)
+    starts, ends = spans if groups is None else spans + groups * (4 * _FARTHEST)
 
     def clashes(these: Indices, those: Indices) -> NDArray[np.bool_]:
-        clash = overlapping(these, those)
-        return clash if groups is None else clash & (groups[these, None] == groups[those])
+        near: NDArray[np.bool_] = starts[these, None] <= ends[those]
+        near &= ends[these, None] >= starts[those]
+        pairs = near.ravel().nonzero()[0]
+        rows, columns = np.divmod(pairs, len(those) or 1)
+        near.ravel()[pairs] = overlapping.between(these[rows], those[columns])
+        return near
 
     kept = np.empty(0, np.int64)
     for start in range(0, count, CHUNK):

@@ -2,14 +2,21 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
-Clashes = Callable[[Indices, Indices], NDArray[np.bool_]]  # a row for each of the first
 
 _LEAST_VARIANCE = 1e-3  # gives a box without area a shape
+
+
+class Clashes(NamedTuple):
+    spans: NDArray[
+        np.floating
+    ]  # (2, candidates), along x: two whose spans do not meet cannot clash
+    between: Callable[[Indices, Indices], NDArray[np.bool_]]  # pair by pair
 
 
 def upright_clashes(boxes: NDArray[np.float32], iou: float) -> Clashes:
@@ -17,16 +24,16 @@ def upright_clashes(boxes: NDArray[np.float32], iou: float) -> Clashes:
     areas = (sides[2] - sides[0]) * (sides[3] - sides[1])
 
     def clashes(these: Indices, those: Indices) -> NDArray[np.bool_]:
-        first, second = sides[:, these, None], sides[:, None, those]
+        first, second = sides.take(these, 1), sides.take(those, 1)
         extent = np.minimum(first[2:], second[2:])
         extent -= np.maximum(first[:2], second[:2])
         np.maximum(extent, 0, out=extent)
         shared = extent[0] * extent[1]
-        union = areas[these, None] + areas[those] - shared
+        union = areas[these] + areas[those] - shared
         # The first test is for boxes that are inside out, whose areas are negative.
         return (shared > 0) & (shared > np.float32(iou) * union)  # type: ignore[no-any-return]
 
-    return clashes
+    return Clashes(sides[::2], clashes)
 
 
 def rotated_clashes(boxes: NDArray[np.float32], angles: NDArray[np.float32], iou: float) -> Clashes:
@@ -44,11 +51,13 @@ def rotated_clashes(boxes: NDArray[np.float32], angles: NDArray[np.float32], iou
     limit = -math.log(1 - apart) if apart < 1 else math.inf
 
     def clashes(these: Indices, those: Indices) -> NDArray[np.bool_]:
-        dx, dy = (centre[these, None] - centre[those] for centre in (x, y))
-        a, b, c = (moment[these, None] + moment[those] for moment in (xx, yy, xy))
+        dx, dy = (centre[these] - centre[those] for centre in (x, y))
+        a, b, c = (moment[these] + moment[those] for moment in (xx, yy, xy))
         determinant = a * b - c * c
         offset = (b * dx * dx + a * dy * dy - 2 * c * dx * dy) / (4 * determinant)
-        distance = offset + np.log(determinant / (4 * root[these, None] * root[those])) / 2
+        distance = offset + np.log(determinant / (4 * root[these] * root[those])) / 2
         return np.maximum(distance, 0) < limit  # type: ignore[no-any-return]
 
-    return clashes
+    # The distance is at least dx^2 / (4 (xx + xx')), whatever the rest.
+    reach = 2 * np.sqrt(limit * xx) + 1
+    return Clashes(np.stack([x - reach, x + reach]), clashes)

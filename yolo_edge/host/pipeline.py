@@ -1,6 +1,5 @@
 """Frames to detections around any `Session`."""
 
-import os
 import threading
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -10,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolo_edge.detections import Detections
+from yolo_edge.errors import YoloEdgeError
 from yolo_edge.frames import Picture
-from yolo_edge.geometry import InputSize, Placement, Shape, input_shape, largest_shape
+from yolo_edge.geometry import InputSize, Placement, Shape, input_shape
 from yolo_edge.head import Head
 from yolo_edge.host.decode import BinsReader, decode, dense_bins
 from yolo_edge.host.letterbox import Letterbox
@@ -20,16 +20,7 @@ from yolo_edge.pipeline import BranchSession, RawHeads, Session, stage_timing
 from yolo_edge.results import detections_from, top_classes
 from yolo_edge.thresholds import Thresholds
 
-SHAPES_KEPT = 3  # at least; each holds a compiled model and its activations
-_MEMORY_SHARE = 1 / 16  # of the machine's, that further shapes may take
-
-
-def shapes_that_fit(weight_bytes: int, imgsz: InputSize) -> int:
-    """Photographs come in some twenty shapes, and changing to one that is not kept is slow."""
-    height, width = largest_shape(imgsz)
-    each = 6 * weight_bytes + 100 * height * width  # about what YOLOv8n takes on OpenVINO
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else 0
-    return max(SHAPES_KEPT, int(_MEMORY_SHARE * memory / each))
+_INPUTS_KEPT = 8
 
 
 class HostPipeline:
@@ -39,17 +30,13 @@ class HostPipeline:
         head: Head,
         imgsz: InputSize,
         branches: BranchSession | None = None,  # if the sessions run only a trunk
-        shapes_kept: int = SHAPES_KEPT,
     ) -> None:
         self._head, self._imgsz = head, imgsz
         self._read_bins: BinsReader = partial(sparse_bins, branches) if branches else dense_bins
         self._lock = threading.Lock()  # the input tensor and the session's outputs are reused
 
-        @lru_cache(maxsize=shapes_kept)
-        def specialised(shape: Shape) -> tuple[Letterbox, Session]:
-            return Letterbox(shape, head), session_for(shape)
-
-        self._specialised = specialised
+        self._session_for: Callable[[Shape], Session] | None = session_for
+        self._letterbox_for = lru_cache(_INPUTS_KEPT)(partial(Letterbox, head=head))
 
     def __call__(self, frames: Sequence[Picture], thresholds: Thresholds) -> list[Detections]:
         shapes = [input_shape(f.shape[:2], self._imgsz, self._head.alignment) for f in frames]
@@ -61,7 +48,9 @@ class HostPipeline:
         return [found[index] for index in range(len(frames))]
 
     def _detect(self, frame: Picture, shape: Shape, thresholds: Thresholds) -> Detections:
-        letterbox, session = self._specialised(shape)
+        if self._session_for is None:
+            raise YoloEdgeError("This Detector is closed.")
+        letterbox, session = self._letterbox_for(shape), self._session_for(shape)
         start = perf_counter()
         placement = letterbox.fill(frame)
         prepared = perf_counter()
@@ -76,7 +65,7 @@ class HostPipeline:
 
     def close(self) -> None:
         with self._lock:
-            self._specialised.cache_clear()
+            self._session_for = None
 
 
 def interpreted(

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from yolo_edge.agreement import agreement, collecting, sketch
-from yolo_edge.detections import Rows
+from yolo_edge.detections import Detections, Rows
 from yolo_edge.detector import Detector
+from yolo_edge.geometry import Shape
+from yolo_edge.images import read_image
 from yolo_edge.measure.accuracy import Scorer, scoring_conf
-from yolo_edge.measure.by_shape import Detected, detect_files
 from yolo_edge.measure.labels import open_labelled
-from yolo_edge.progress import Progress, silent
+from yolo_edge.progress import Progress, silent, tracked
 
 
 @dataclass(frozen=True)
@@ -32,24 +33,25 @@ def evaluate(
     if truths:
         conf = scoring_conf(detector.bundle.head) if conf is None else conf
         scorer = Scorer(detector.bundle.head, truths)
-        for position, size, found in _detect(detector, paths, conf, iou, progress):
+        for position, (found, size) in enumerate(_detect(detector, paths, conf, iou, progress)):
             scorer.add(position, found, size)
         return Evaluation(len(paths), sum(map(bool, truths)), scorer.metrics())
 
-    def sketches(source: Detector) -> dict[int, Rows]:
+    def sketches(source: Detector) -> list[Rows]:
         results = _detect(source, paths, collecting().conf, iou, progress)
-        return {result.position: sketch(result.found) for result in results}
+        return [sketch(found) for found, _ in results]
 
     # Export has shown that the FP32 graph equals the reference model, which needs PyTorch.
     with Detector(detector.bundle.folder, precision="fp32", imgsz=detector.imgsz) as reference:
         expected = sketches(reference)
-    pairs = ((expected[position], rows) for position, rows in sketches(detector).items())
+    pairs = zip(expected, sketches(detector), strict=True)
     return Evaluation(len(paths), 0, {"agreement with FP32": agreement(pairs, detector.task)})
 
 
 def _detect(
     detector: Detector, paths: Sequence[Path], conf: float, iou: float | None, progress: Progress
-) -> Iterator[Detected]:
-    for done, result in enumerate(detect_files(detector, paths, conf=conf, iou=iou), 1):
-        progress(f"Running {detector.backend} {detector.precision}", done, len(paths))
-        yield result
+) -> Iterator[tuple[Detections, Shape]]:
+    """A file that cannot be read raises: a score over fewer images would pass for the real one."""
+    for path in tracked(paths, f"Running {detector.backend} {detector.precision}", progress):
+        image = read_image(path)
+        yield detector(image, conf, iou), image.shape[:2]

@@ -1,0 +1,143 @@
+"""OpenVINO: the cache holds IR, and that compiled for each input shape that has been met."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache as once
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yolo_edge import cache
+from yolo_edge.backends.interface import PROFILED_RUNS, Compiled, Loaded, Profile, agreement_of
+from yolo_edge.backends.openvino.compiling import compiled_model, through_cache
+from yolo_edge.backends.openvino.runtime import (
+    config_for,
+    core,
+    device_name,
+    device_of,
+    library,
+    takes_free_shapes,
+)
+from yolo_edge.backends.openvino.sessions import (
+    OpenVinoBranches,
+    OpenVinoSession,
+    fixed_only,
+    fixed_then_free,
+)
+from yolo_edge.backends.options import BuildOptions, Options
+from yolo_edge.backends.self_test import identity_of, run_self_test, stored_answers
+from yolo_edge.bundle import Bundle, Graph, Precision
+from yolo_edge.errors import YoloEdgeError
+from yolo_edge.geometry import InputSize
+from yolo_edge.host.letterbox import input_for
+from yolo_edge.host.pipeline import HostPipeline
+from yolo_edge.images import Image
+from yolo_edge.progress import Progress, silent
+
+PRECISIONS: tuple[Precision, ...] = ("int8", "fp16", "fp32")
+
+_IR, _BRANCHES_IR = "model.xml", "branches.xml"
+
+
+def describe(device: str | None) -> str:
+    return f"OpenVINO {library().__version__.partition('-')[0]} on {device_name(device)}"
+
+
+def compile(
+    bundle: Bundle, precision: Precision, options: Options, build: BuildOptions, progress: Progress
+) -> Compiled:
+    build.refuse_tensorrt_options("OpenVINO")
+    graph = _graph(bundle, precision)
+    config = config_for(precision, options)
+    arithmetic = "int8" if precision == "int8" else config["INFERENCE_PRECISION_HINT"]
+    executes = f"{arithmetic.replace('f32', 'fp32')} on {device_name(options.device)}"
+
+    def make(folder: Path) -> cache.Facts:
+        progress(f"Compiling OpenVINO {precision}", 0, None)
+        model = core().read_model(bundle.verified(graph.file))
+        if build.shape:
+            model.reshape([1, *build.shape, 3])
+        _save(model, folder / _IR, half=precision == "fp16")
+        if graph.branches:
+            model = core().read_model(bundle.verified(graph.branches))
+            _save(model, folder / _BRANCHES_IR, half=False)
+        del model  # before the self-test loads another copy
+        shape = build.shape or stored_answers(bundle)[0].shape
+        pipeline = _pipeline(folder, None, bundle, precision, options, shape)
+        try:
+            score = run_self_test(pipeline, shape, bundle, graph, precision, f"OpenVINO {executes}")
+        finally:
+            pipeline.close()
+        return {"executes": executes, "agreement": score}
+
+    key = {
+        **identity_of(bundle, graph),
+        "shape": build.shape,
+        "openvino": library().__version__,
+        "executes": executes,
+    }
+    entry = cache.obtain("openvino", key, make)
+    return Compiled(entry, tuple(entry.folder / name for name in entry.files))
+
+
+def load(bundle: Bundle, precision: Precision, options: Options) -> Loaded:
+    compiled = compile(bundle, precision, options, BuildOptions(), silent)
+    entry = compiled.entry
+    pipeline = _pipeline(entry.folder, entry.files, bundle, precision, options, options.imgsz)
+    agreement = agreement_of(_graph(bundle, precision), compiled.entry)
+    return Loaded(pipeline, compiled.executes, agreement)
+
+
+def profile(
+    bundle: Bundle, precision: Precision, options: Options, frames: Sequence[Image]
+) -> Profile:
+    folder = compile(bundle, precision, options, BuildOptions(), silent).entry.folder
+    tensor = input_for(frames[0], options.imgsz, bundle.head)
+    config = config_for(precision, options) | {"PERF_COUNT": True}
+    session = OpenVinoSession(
+        compiled_model(folder / _IR, device_of(options.device), config, tensor.shape[1:3])
+    )
+    for _ in range(PROFILED_RUNS):
+        session(tensor)
+    return Profile(session.layer_times())
+
+
+def _graph(bundle: Bundle, precision: Precision) -> Graph:
+    return bundle.graph("host", "int8" if precision == "int8" else "fp32")
+
+
+def _save(model: Any, path: Path, half: bool) -> None:
+    try:
+        library().save_model(model, path, compress_to_fp16=half)
+    except RuntimeError as error:  # which does not say why
+        raise YoloEdgeError(
+            f"Cannot write the cache at {cache.root()}. Is the disk full?"
+        ) from error
+
+
+def _pipeline(
+    folder: Path,
+    hashes: dict[str, str] | None,  # of the folder's files, once it is in the cache
+    bundle: Bundle,
+    precision: Precision,
+    options: Options,
+    imgsz: InputSize,
+) -> HostPipeline:
+    device, config = device_of(options.device), config_for(precision, options)
+    compiled = partial(through_cache, hashes) if hashes else compiled_model
+    branches = None
+    if (
+        folder / _BRANCHES_IR
+    ).exists():  # on the CPU whatever runs the trunk: its shapes keep changing
+        on_cpu = config_for("fp32", replace(options, device="CPU"))
+        branches = OpenVinoBranches(compiled(folder / _BRANCHES_IR, "CPU", on_cpu, None))
+    trunk = partial(compiled, folder / _IR, device, config)
+    if takes_free_shapes(precision, device):
+        session_for = fixed_then_free(trunk)
+    else:
+        session_for = fixed_only(trunk, (folder / _IR).with_suffix(".bin").stat().st_size, imgsz)
+    return HostPipeline(session_for, bundle.head, imgsz, branches)

@@ -1,0 +1,63 @@
+"""OpenVINO itself: its devices, and the settings that give each precision."""
+
+from functools import cache as once
+from pathlib import Path
+from typing import Any
+
+from yolo_edge.backends.options import Options
+from yolo_edge.bundle import Precision
+from yolo_edge.errors import UnavailableError
+
+
+def config_for(precision: Precision, options: Options) -> dict[str, Any]:
+    device = device_of(options.device)
+    abilities = core().get_property(device, "OPTIMIZATION_CAPABILITIES")
+    config: dict[str, Any] = {"PERFORMANCE_HINT": "LATENCY"}
+    if options.threads and device == "CPU":
+        config["INFERENCE_NUM_THREADS"] = options.threads
+    # Left alone, OpenVINO computes "FP32" in 16 bits wherever it can.
+    kinds = {"fp32": ["FP32"], "fp16": ["BF16", "FP16"], "int8": ["INT8"]}[precision]
+    kind = next((kind for kind in kinds if kind in abilities), None)
+    if kind is None:
+        raise UnavailableError(f"{device_name(device)} has no {precision} arithmetic in OpenVINO.")
+    if precision != "int8" or device == "CPU":
+        config["INFERENCE_PRECISION_HINT"] = {"BF16": "bf16", "FP16": "f16"}.get(kind, "f32")
+    return config
+
+
+def takes_free_shapes(precision: Precision, device: str) -> bool:
+    """Free shapes crash INT8 on CPUs with AMX, and other devices recompile for each or refuse."""
+    if device != "CPU":
+        return False
+    if precision != "int8" or "BF16" not in core().get_property(
+        device, "OPTIMIZATION_CAPABILITIES"
+    ):
+        return True  # every CPU with AMX has bf16
+    flags = Path("/proc/cpuinfo")
+    return flags.exists() and b"amx" not in flags.read_bytes()
+
+
+def device_of(device: str | None) -> str:
+    return "CPU" if device is None else device.upper()
+
+
+def device_name(device: str | None) -> str:
+    try:
+        return str(core().get_property(device_of(device), "FULL_DEVICE_NAME")).strip()
+    except RuntimeError:
+        present = ", ".join(core().available_devices)
+        raise UnavailableError(f"OpenVINO has no device {device!r} here, only {present}.") from None
+
+
+@once
+def core() -> Any:
+    return library().Core()
+
+
+@once
+def library() -> Any:
+    try:
+        import openvino
+    except ImportError as error:
+        raise UnavailableError(f"{error}. Install it with `pip install openvino`.") from error
+    return openvino
