@@ -27,7 +27,7 @@ MODELS = [  # the last four have random weights, and so find nothing
 FORMATS: dict[str, Callable[[Image], Image]] = {
     "rgb": partial(cv2.cvtColor, code=cv2.COLOR_BGR2RGB),
     "bgra": partial(cv2.cvtColor, code=cv2.COLOR_BGR2BGRA),
-    "mono16": lambda bgr: bgr[..., 1] * np.uint16(16),
+    "mono16": lambda bgr: 16 * bgr[..., 1].astype(np.uint16),
     "nv12": lambda bgr: np.pad(bgr[..., 1], [(0, len(bgr) // 2), (0, 0)], constant_values=128),
     "yuyv": lambda bgr: np.pad(bgr[..., 1:2], [(0, 0), (0, 0), (0, 1)], constant_values=128),
     "bayer_rggb8": lambda bgr: bgr[..., 1].copy(),

@@ -54,7 +54,7 @@ def camera_frame(picture, name, padding=0):
         samples = random.integers(0, 256, samples.shape, np.uint8)
     raw, bits = samples, None
     if name.endswith("16"):
-        raw, bits = samples * np.uint16(16) + random.integers(0, 16, samples.shape, np.uint16), BITS
+        raw, bits = 16 * np.uint16(samples) + random.integers(0, 16, samples.shape, np.uint16), BITS
         samples = cv2.convertScaleAbs(raw, alpha=255 / (2**BITS - 1))
     rows = raw.reshape(len(raw), -1).view(np.uint8)
     rows = np.hstack([rows, np.full((len(rows), padding), 255, np.uint8)])

@@ -51,8 +51,8 @@ def cache_folder(tmp_path_factory):
 
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("YOLO_EDGE_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
+    monkeypatch.setenv("YOLO_EDGE_CACHE", str(tmp_path / "кэш 缓存"))
+    return tmp_path / "кэш 缓存"
 
 
 @pytest.fixture(scope="session")

@@ -47,8 +47,9 @@ def test_a_bad_file_is_reported_and_the_rest_are_done(cli, tiny_bundle, photos, 
     (photos / "cut.jpg").write_bytes((tiny_bundle / "self_test" / "0.jpg").read_bytes()[:900])
     (photos / "empty.jpg").touch()
     cv2.imwrite(str(photos / "twelve.png"), np.full((9, 9), 4095, np.uint16))
-    output = cli("run", tiny_bundle, photos, "--json", "out.jsonl", status=1)
-    assert "3 of 9 files" in output
+    (photos / "with no target.jpg").symlink_to("nowhere")
+    output = cli("run", tiny_bundle, photos, "--json", "out.jsonl", "--save", "out", status=1)
+    assert "4 of 10 files" in output
     errors = [line.get("error", "") for line in lines_of(tmp_path / "out.jsonl")]
     assert errors[:6] == [""] * 6
     assert "truncated" in errors[6] and "is empty" in errors[7] and "up to 4095" in errors[8]

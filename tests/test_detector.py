@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from support import assert_same, frames_of, yolo_edge
-from yolo_edge import Detector, YoloEdgeError
+from yolo_edge import Detector, YoloEdgeError, annotated
 from yolo_edge.bundle import Bundle
 from yolo_edge.files import sha256_of
 
@@ -205,3 +205,15 @@ def test_a_corrupt_cache_entry_is_rebuilt(tiny_bundle, empty_cache, frames):
             file.write_bytes(file.read_bytes()[::-1])
         assert files
     assert_same([Detector(tiny_bundle, "openvino")(frames[0], conf=0.02)], [expected])
+
+
+@pytest.mark.parametrize(
+    ("task", "field", "shape"),
+    [("segment", "masks", (480, 640)), ("pose", "keypoints", (3, 3)), ("obb", "rotated", (5,))],
+)
+def test_no_or_one_detection_keeps_each_tasks_shapes(task_bundle, task, field, shape):
+    frame = frames_of(task_bundle(task))[0]
+    with Detector(task_bundle(task)) as detector:
+        for count, found in enumerate([detector(frame, conf=1), detector(frame, conf=0, max_det=1)]):
+            assert getattr(found, field).shape == (count, *shape)
+            assert (annotated(frame, found, task) != frame).any() == bool(count)

@@ -3,11 +3,12 @@
 import json
 import types
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from support import assert_same
+from support import assert_same, oracle
 from yolo_edge import Detector, Frame, YoloEdgeError
 from yolo_edge.images import read_image
 from yolo_edge.sample.scenes import scene
@@ -38,7 +39,7 @@ FILES = {  # the picture, and how it is saved
     "dot.png": (PHOTO.resize((1, 1)), {}),
     "strip.png": (PHOTO.resize((8000, 20)), {}),
     **{f"exif {n}.jpg": (PHOTO, turned(n)) for n in range(2, 9)},
-    **{f"exif.{kind}": (PHOTO, turned(6)) for kind in ("png", "webp", "tif")},
+    **{f"exif.{kind}": (PHOTO, turned(6)) for kind in ("png", "tif")},
 }
 
 
@@ -85,3 +86,26 @@ def test_a_truncated_file_is_never_half_a_picture(folder, tmp_path, name, share)
     (tmp_path / name).write_bytes(whole[: int(share * len(whole))])
     with pytest.raises(YoloEdgeError, match="truncated"):
         read_image(tmp_path / name)
+
+
+def test_a_jpeg_with_a_thumbnail_before_it_and_a_video_after_it(folder, tmp_path):
+    plain, path = (folder / "grey.jpg").read_bytes(), tmp_path / "phone.jpg"
+    thumbnail = b"\xff\xe3" + (len(plain) + 2).to_bytes(2, "big") + plain
+    path.write_bytes(plain[:2] + thumbnail + plain[2:] + b"ftyp\xff\xda" * 9)
+    np.testing.assert_array_equal(read_image(path), read_image(folder / "grey.jpg"))
+    path.write_bytes(plain[:2] + thumbnail + plain[2:-500])
+    with pytest.raises(YoloEdgeError, match="truncated"):
+        read_image(path)
+
+
+def test_a_rotated_webp_is_turned_or_refused(tmp_path):
+    PHOTO.save(tmp_path / "a.webp", **turned(6))
+    if cv2.__version__.startswith("4"):
+        with pytest.raises(YoloEdgeError, match="rotated WebP"):
+            read_image(tmp_path / "a.webp")
+    else:
+        assert read_image(tmp_path / "a.webp").shape == (160, 120, 3)
+
+
+def test_all_of_this_holds_on_opencv_4_as_jetpack_has_it():
+    assert " passed" in oracle("-m", "pytest", __file__, "-q", "-k", "not opencv_4")

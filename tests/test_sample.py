@@ -8,6 +8,7 @@ import pytest
 
 from support import assert_tensorrt_builds
 from yolo_edge import Detector, sample
+from yolo_edge.exporter import export
 from yolo_edge.files import hashes_below
 from yolo_edge.measure.evaluate import evaluate
 from yolo_edge.sample.dataset import write_dataset
@@ -55,3 +56,11 @@ def test_scenes_hold_every_class_at_many_sizes_and_partly_hidden():
     areas = np.array([item.area for item in placed])
     shown = np.array([item.visible.sum() for item in placed]) / areas
     assert areas.max() > 8 * areas.min() and 0.6 < shown.min() < 0.75
+
+
+def test_a_pinned_oblong_input_is_calibrated_and_scored_at_its_own_shape(tmp_path):
+    data = write_dataset(tmp_path / "new", counts=(16, 20, 0), seed=12)
+    export(sample.MODEL, tmp_path / "bundle", calib=data, imgsz=(160, 288), targets=["host"])
+    with Detector(tmp_path / "bundle") as detector:
+        assert (detector.imgsz, detector.precision) == ((160, 288), "int8")
+        assert evaluate(detector, data).metrics["mAP50"] > 90

@@ -92,6 +92,8 @@ def test_a_bad_file_raises_in_its_place_or_is_reported(detector, pictures, video
         ("missing.mp4", "no such file"),
         ("", "no such file"),
         ("missing/*.jpg", "no image or video matches"),
+        (200, "from 0 to 99"),
+        ("20270102", "no such file"),
         (93, "Cannot open camera 93"),
         ("videotestsrc ! videoconvert", "appsink"),
         (np.zeros((4, 4, 3), np.uint8), "call the Detector"),

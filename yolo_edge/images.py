@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -24,6 +25,10 @@ IMAGE_SUFFIXES = frozenset(".bmp .jp2 .jpeg .jpg .pgm .png .ppm .tif .tiff .webp
 VIDEO_SUFFIXES = frozenset(
     ".avi .m4v .mkv .mov .mp4 .mpeg .mpg .h264 .h265 .flv .mjpeg .ts .webm .wmv".split()
 )
+
+_OPENCV_4 = cv2.__version__.startswith("4")
+# EXIF's orientation tag with any value but "upright", in either byte order.
+_TURNED = re.compile(rb"\x12\x01\x03\0\x01\0\0\0[\x02-\x08]|\x01\x12\0\x03\0\0\0\x01\0[\x02-\x08]")
 
 
 def check_pixel_count(width: int, height: int, subject: str) -> None:
@@ -46,16 +51,19 @@ def decode_image(encoded: NDArray[np.uint8], name: str) -> Image:
     """Turned upright by its EXIF orientation."""
     import imagesize  # slow to import, and a camera's frames never need it
 
+    content = encoded.tobytes()
     with suppress(
         ValueError, struct.error
     ):  # a header that is damaged is for the decoder to report
-        width, height = imagesize.get(io.BytesIO(encoded.data))
+        width, height = imagesize.get(io.BytesIO(content))
         check_pixel_count(width, height, name)
+    if _OPENCV_4 and content[8:12] == b"WEBP" and _TURNED.search(content):
+        raise YoloEdgeError(f"{name} is a rotated WebP, which needs OpenCV 5. Save it as PNG.")
     try:
         image = cv2.imdecode(encoded, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     except cv2.error:
         image = None
-    if image is None:
+    if image is None or _is_cut_jpeg(content):
         cause = "it is truncated or not an image" if encoded.size else "it is empty"
         raise YoloEdgeError(f"Cannot decode {name}: {cause}.")
     # Sensors store 10 to 14 bits in 16-bit files, and the file does not say which.
@@ -67,6 +75,16 @@ def decode_image(encoded: NDArray[np.uint8], name: str) -> Image:
             "Scale it to 8 bits."
         )
     return image
+
+
+def _is_cut_jpeg(content: bytes) -> bool:
+    """OpenCV 4 fills in what is missing with grey. A thumbnail in the header has its own end."""
+    if not content.startswith(b"\xff\xd8"):
+        return False
+    at = 2
+    while content[at : at + 1] == b"\xff" and content[at + 1 : at + 2] not in b"\xda\xff":
+        at += 2 + int.from_bytes(content[at + 2 : at + 4], "big")
+    return content.rfind(b"\xff\xd9", at) < 0
 
 
 def image_paths(path: Path) -> list[Path]:

@@ -59,6 +59,7 @@ def distributions(parent: Element, entries: Sequence[Entry], deadline: float | N
                 height=height,
                 fill=_colour(entries, entry),
             )
+        add(chart, "path", d=f"M{_LEFT} {base}H{_RIGHT}", class_="grid")
         for value in (total.p50, total.p99):
             add(chart, "path", d=f"M{scale(value):.1f} {base - 24}v28", class_="mark")
         figures = f"p50 {milliseconds(total.p50)}, p99 {milliseconds(total.p99)}"
@@ -89,7 +90,7 @@ def stage_bars(parent: Element, entries: Sequence[Entry]) -> None:
 def trade_off(
     parent: Element, entries: Sequence[Entry], scale_name: str, deadline: float | None
 ) -> None:
-    """The entries on one scale. The line joins those with none both faster and better."""
+    """The entries on one scale. The line is the best score within each latency."""
     own = [(number, e) for number, e in enumerate(entries, 1) if e.scale == scale_name]
     scores, height = [entry.row.score for _, entry in own], 300
     margin = max(0.15 * (max(scores) - min(scores)), 0.01 if scale_name == AGREEMENT else 0.5)
@@ -100,12 +101,13 @@ def trade_off(
     for tick in up.ticks():
         add(chart, "path", d=f"M{_LEFT} {up(tick):.1f}H{_RIGHT}", class_="grid")
         add(chart, "text", f"{tick:.4g}", x=_LEFT - 6, y=up(tick) + 4, text_anchor="end")
-    front, best = [], -math.inf
+    front, best = "", -math.inf
     for _, entry in sorted(own, key=lambda pair: pair[1].row.total.p99):
         if float(score_text(entry.row)) > best:
             best = float(score_text(entry.row))
-            front.append(f"{across(entry.row.total.p99):.1f},{up(entry.row.score):.1f}")
-    add(chart, "polyline", points=" ".join(front), class_="mark")
+            x, y = across(entry.row.total.p99), up(entry.row.score)
+            front += f"H{x:.1f}V{y:.1f}" if front else f"M{x:.1f} {y:.1f}"
+    add(chart, "path", d=front, class_="mark")
     for number, entry in own:
         x, y, point = across(entry.row.total.p99), up(entry.row.score), add(chart, "g")
         add(point, "title", f"{entry.name}: {score_text(entry.row)}")

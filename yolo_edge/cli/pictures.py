@@ -32,12 +32,9 @@ class Pictures(ExitStack):
         """Files keep their paths below the folder that all share, so that no names collide."""
         super().__init__()
         self._folder, self._sources, self._task = OutputFolder(folder, force), sources, task
-        names = [name for source in sources for name in source.files or [source.name]]
-        paths = {
-            name: Path(os.path.abspath(name))
-            for name in names
-            if os.path.exists(name) and not Path(name).is_char_device()
-        }
+        names = [name for source in sources for name in source.files]
+        names += [s.name for s in sources if not (s.files or s.live) and os.path.exists(s.name)]
+        paths = {name: Path(os.path.abspath(name)) for name in names}
         parents = [
             os.path.abspath(path) for path in (*folders, *(p.parent for p in paths.values()))
         ]

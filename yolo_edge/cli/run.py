@@ -1,12 +1,10 @@
 import os
 import signal
-from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
-from time import monotonic
+from threading import Thread
 from typing import Annotated
 
 from typer import Argument, Option
@@ -16,10 +14,11 @@ from yolo_edge.cli.display import complain, progress_bar, say
 from yolo_edge.cli.json_lines import STANDARD_OUTPUT, fields_of, json_lines
 from yolo_edge.cli.outputs import check_json_output
 from yolo_edge.cli.pictures import Pictures
+from yolo_edge.cli.tally import Tally
 from yolo_edge.detector import Detector
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.images import media_below
-from yolo_edge.stream.flow import Result
+from yolo_edge.stream.flow import Stream
 
 
 def command(
@@ -61,7 +60,7 @@ def command(
     """Detect objects in images, videos and live streams. A bad file does not stop the rest."""
     to_pipe = json_path == STANDARD_OUTPUT
     check_json_output(None if to_pipe else json_path, force)
-    tally, size = _Tally(complain if to_pipe else say), options.parse_size(imgsz)
+    tally, size = Tally(complain if to_pipe else say), options.parse_size(imgsz)
 
     def failed(name: str, error: YoloEdgeError) -> None:
         tally.failures += 1
@@ -93,76 +92,34 @@ def command(
         write = stack.enter_context(json_lines(json_path, live))
         complain(f"Running on {detector.backend}: {detector.executes}")
         progress = stack.enter_context(progress_bar())
-        if live:  # a service manager's way to stop us: finish the files, as for Ctrl-C
-            stack.callback(
-                signal.signal,
-                signal.SIGTERM,
-                signal.signal(signal.SIGTERM, signal.default_int_handler),
-            )
-        try:
-            for result in islice(stream, frames):
-                source = stream.sources[result.origin]
-                if json_path:
-                    write(fields_of(result, is_still=bool(source.files)))
-                if pictures:
-                    pictures.add(result)
-                tally.add(result, is_still=bool(source.files))
-                if not source.files:
-                    progress(
-                        "Streaming" if live else source.name,
-                        result.index + 1,
-                        None if live else source.count,
-                    )
-        except KeyboardInterrupt:
-            if not live:
-                raise
+        if live:
+            stack.enter_context(_ended_by_signals(stream))
+        for result in islice(stream, frames):
+            source = stream.sources[result.origin]
+            if json_path:
+                write(fields_of(result, is_still=bool(source.files)))
+            if pictures:
+                pictures.add(result)
+            tally.add(result, is_still=bool(source.files))
+            if not source.files:
+                task, total = ("Streaming", None) if live else (source.name, source.count)
+                progress(task, result.index + 1, total)
     tally.finish()
 
 
-@dataclass
-class _Sequence:
-    began: float
-    ended: float = 0
-    frames: int = 0
-    dropped: int = 0
-    labels: Counter[str] = field(default_factory=Counter)
+@contextmanager
+def _ended_by_signals(stream: Stream) -> Iterator[None]:
+    """Ctrl-C and SIGTERM end the loop between frames, so that what was recorded is kept whole."""
 
+    def end(number: int, frame: object) -> None:
+        Thread(target=stream.close).start()  # this thread may hold the stream's lock
 
-class _Tally:
-    """A line for each image, and one at the end for each video or stream."""
-
-    def __init__(self, show: Callable[[str], None]) -> None:
-        self._show, self._stills, self.failures = show, 0, 0
-        self._sequences: dict[tuple[int, str], _Sequence] = {}
-
-    def add(self, result: Result, is_still: bool) -> None:
-        if is_still:
-            self._stills += 1
-            self._show(f"{result.source}: {_counted(Counter(result.detections.labels))}")
-            return
-        sequence = self._sequences.setdefault(
-            (result.origin, result.source), _Sequence(monotonic())
-        )
-        sequence.ended, sequence.frames = monotonic(), sequence.frames + 1
-        sequence.dropped += result.dropped
-        sequence.labels.update(result.detections.labels)
-
-    def finish(self) -> None:
-        for (_, name), seen in self._sequences.items():
-            rate = (seen.frames - 1) / max(seen.ended - seen.began, 1e-9)
-            self._show(
-                f"{name}: {seen.frames} frames at {rate:.1f} a second, {seen.dropped} dropped; "
-                f"detections: {_counted(seen.labels)}"
-            )
-        if self.failures and self._sequences:
-            raise YoloEdgeError(f"{self.failures} source(s) or frame(s) could not be read.")
-        if self.failures:
-            total = self.failures + self._stills
-            raise YoloEdgeError(f"{self.failures} of {total} files could not be read.")
-
-
-def _counted(labels: Counter[str]) -> str:
-    return ", ".join(f"{count} {label}" for label, count in labels.most_common()) or "nothing"
+    before = {number: signal.signal(number, end) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _without_outputs(source: str, save: Path | None) -> Sequence[str | Path]:

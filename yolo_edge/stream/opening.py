@@ -56,7 +56,7 @@ def _open(name: SourceName, reconnect: float, topic: str | None, bits: int | Non
         if is_bag(path):
             return [bag(path, topic, bits)]
         return _files(text, media_below(path) if path.is_dir() else image_paths(path))
-    if text.isdecimal():
+    if text.isdecimal() and len(text) <= 2:
         return [video.camera(int(text), reconnect)]
     if re.search(r"!\s*appsink", text):
         return [video.gstreamer(text, reconnect)]

@@ -57,6 +57,8 @@ def video_file(path: Path) -> Source:
 
 
 def camera(device: int | str, reconnect: float) -> Source:
+    if isinstance(device, int) and not 0 <= device < 100:  # OpenCV would open some other camera
+        raise YoloEdgeError(f"There is no camera {device}: they are numbered from 0 to 99.")
     name, api = (
         (f"camera {device}", cv2.CAP_ANY) if isinstance(device, int) else (device, cv2.CAP_V4L2)
     )

@@ -1,15 +1,10 @@
 """OpenVINO: the cache holds IR, and that compiled for each input shape that has been met."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import cache as once
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from yolo_edge import cache
 from yolo_edge.backends.interface import PROFILED_RUNS, Compiled, Loaded, Profile, agreement_of
