@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 PIP := $(BIN)/python -m pip install --quiet
 
 export OPENVINO_TELEMETRY_OPTOUT := 1
@@ -20,14 +21,17 @@ BINDINGS := $(VENV)/bindings
 ROS := $(VENV)/ros/ready
 endif
 
-.PHONY: demo test lint environment
+.PHONY: demo test test-all lint environment
 
 # With MODEL=yolov8n.pt IMAGES=folder, on your own model.
 demo: $(VENV)/runnable
 	$(BIN)/yolo-edge demo $(if $(MODEL),--model "$$MODEL") $(if $(IMAGES),--images "$$IMAGES")
 
 test: lint
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) -m 'not exhaustive'
+
+test-all: lint
+	$(PYTEST)
 
 lint: environment
 	$(BIN)/ruff check .

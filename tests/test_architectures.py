@@ -129,7 +129,17 @@ def test_a_checkpoint_computes_what_ultralytics_does(saved, name):
     assert_computes(network, torch.load(saved / f"{name}.out"))
 
 
-@pytest.mark.parametrize("name", SMALL)
+# Every kind of block and head at least once. `make test-all` runs the other combinations too.
+COVERING = "yolov8n-seg yolo11n-pose yolo26n-obb yolo11n-cls yolov10n yolov5nu nms-free-seg yolov8n-p6 pruned".split()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=() if name in COVERING else pytest.mark.exhaustive)
+        for name in SMALL
+    ],
+)
 def test_export_int8_and_every_back_end(saved, name, tmp_path):
     nms = False if name.startswith("nms-free") else None
     bundle = assert_whole_flow(saved / f"{name}.pt", saved / "frames", tmp_path, imgsz=128, nms=nms)

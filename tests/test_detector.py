@@ -214,6 +214,8 @@ def test_a_corrupt_cache_entry_is_rebuilt(tiny_bundle, empty_cache, frames):
 def test_no_or_one_detection_keeps_each_tasks_shapes(task_bundle, task, field, shape):
     frame = frames_of(task_bundle(task))[0]
     with Detector(task_bundle(task)) as detector:
-        for count, found in enumerate([detector(frame, conf=1), detector(frame, conf=0, max_det=1)]):
+        for count, found in enumerate(
+            [detector(frame, conf=1), detector(frame, conf=0, max_det=1)]
+        ):
             assert getattr(found, field).shape == (count, *shape)
             assert (annotated(frame, found, task) != frame).any() == bool(count)

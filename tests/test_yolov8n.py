@@ -26,6 +26,12 @@ def map_of(bundle, backend, precision, data):
 def test_fp32_reproduces_ultralytics(real_bundle, data, backend):
     with Detector(real_bundle, backend, "fp32", imgsz=(640, 640)) as detector:
         assert_reproduces(detector, data, "yolov8n")
+
+
+@pytest.mark.parametrize(
+    "backend", ["openvino", pytest.param("onnxruntime", marks=pytest.mark.exhaustive)]
+)
+def test_fp32_scores_what_ultralytics_does(real_bundle, data, backend):
     assert map_of(real_bundle, backend, "fp32", data) == pytest.approx(FP32_MAP, abs=0.05)
 
 
