@@ -130,7 +130,8 @@ def test_a_checkpoint_computes_what_ultralytics_does(saved, name):
 
 
 # Every kind of block and head at least once. `make test-all` runs the other combinations too.
-COVERING = "yolov8n-seg yolo11n-pose yolo26n-obb yolo11n-cls yolov10n yolov5nu nms-free-seg yolov8n-p6 pruned".split()
+COVERING = {"yolov8n-seg", "yolo11n-pose", "yolo26n-obb", "yolo11n-cls", "yolov10n", "yolov5nu"}
+COVERING |= {"nms-free-seg", "yolov8n-p6", "pruned"}
 
 
 @pytest.mark.parametrize(

@@ -68,16 +68,15 @@ class Job:
             "agnostic": settings.agnostic,
         }
         self.detector.batch([], **self._thresholds)  # checks them
-        self.tracker: Tracker | None = None
+        # Always the same one, so that no id is ever given twice.
+        self.tracker: Tracker = earlier.tracker if earlier else Tracker()
         if settings.track:
-            # The same one, even for another model, so that no id is ever given twice.
-            self.tracker = (earlier.tracker if earlier else None) or Tracker()
             self._thresholds["conf"] = min(settings.conf, Tracker.FAINT)
 
     def run(self, message: Any) -> tuple[Frame, Detections]:
         frame = Frame.from_ros(message, self.settings.bits or None)
         found = self.detector(frame, **self._thresholds)
-        if self.tracker:
+        if self.settings.track:
             stamp = message.header.stamp
             self.tracker.conf = self.settings.conf
             found = self.tracker.update(found, stamp.sec + stamp.nanosec / 1e9 or None)

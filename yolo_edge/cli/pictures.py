@@ -40,19 +40,10 @@ class Pictures(ExitStack):
         ]
         root = os.path.commonpath(parents or ["."])
         below = {name: path.relative_to(root) for name, path in paths.items()}
-        self._stills = {
-            name: below[name]
-            if below[name].suffix.lower() in _WRITABLE
-            else Path(f"{below[name]}.jpg")
-            for source in sources
-            for name in source.files
-        }
+        self._stills = {name: _picture_name(below[name]) for s in sources for name in s.files}
         began = time.strftime("%Y%m%d-%H%M%S")  # a later run must not replace a live recording
         self._films = {
-            origin: Path(
-                f"{below.get(source.name, f'stream-{began}-{origin}')}".removesuffix(".mp4")
-                + ".mp4"
-            )
+            origin: _film_name(below.get(source.name, Path(f"stream-{began}-{origin}")))
             for origin, source in enumerate(sources)
             if not source.files
         }
@@ -61,10 +52,8 @@ class Pictures(ExitStack):
         self._recorded = self.enter_context(ExitStack())  # they come one after another
 
     def add(self, result: Result) -> None:
-        picture, source = (
-            annotated(result.picture, result.detections, self._task),
-            self._sources[result.origin],
-        )
+        source = self._sources[result.origin]
+        picture = annotated(result.picture, result.detections, self._task)
         if source.files:
             name = self._stills[result.source]
             with self._folder.new_file(name, lasting=False) as new:
@@ -77,6 +66,14 @@ class Pictures(ExitStack):
             new = stack.enter_context(self._folder.new_file(self._films[result.origin]))
             self._open[result.origin] = stack.enter_context(_filming(new, picture, source))
         self._open[result.origin].add(picture, result.dropped)
+
+
+def _picture_name(source: Path) -> Path:
+    return source if source.suffix.lower() in _WRITABLE else Path(f"{source}.jpg")
+
+
+def _film_name(source: Path) -> Path:
+    return source if source.suffix == ".mp4" else Path(f"{source}.mp4")
 
 
 class _Film:

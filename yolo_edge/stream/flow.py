@@ -8,16 +8,14 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from functools import partial
 
 from yolo_edge.detections import Detections
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.frames import Picture, bgr_of
 from yolo_edge.images import Image
 from yolo_edge.stream.source import Capture, Source
-
-if TYPE_CHECKING:
-    from yolo_edge.stream.tracker import Tracker
+from yolo_edge.stream.tracker import Tracker
 
 OnError = Callable[[str, YoloEdgeError], None]
 
@@ -125,12 +123,10 @@ class _Work:
         self._changed, self._stop = threading.Condition(), threading.Event()
         self._turns = {"captured": 0, "detected": 0}
         recorded = [lane for lane in lanes if not lane.source.live]
-        jobs = [(self._read, [lane]) for lane in lanes if lane.source.live] + [
-            (self._read, recorded)
-        ]
+        readers = [recorded, *([lane] for lane in lanes if lane.source.live)]
         self._threads = [
-            threading.Thread(target=job, args=(own,), name="yolo_edge stream", daemon=True)
-            for job, own in [*jobs, (self._infer, lanes)]
+            threading.Thread(target=job, name="yolo_edge stream", daemon=True)
+            for job in (self._infer, *(partial(self._read, own) for own in readers))
         ]
         for thread in self._threads:
             thread.start()
@@ -172,7 +168,7 @@ class _Work:
             self._changed.notify_all()
         return not self._stop.is_set()
 
-    def _infer(self, lanes: list[_Lane]) -> None:
+    def _infer(self) -> None:
         while not self._stop.is_set():
             with self._changed:
                 taken = self._next("captured", lambda lane: lane.has_room(lane.detected))
@@ -180,7 +176,7 @@ class _Work:
                     if not self._stop.is_set():
                         self._changed.wait()
                     continue
-            lane, item = lanes[taken[0]], taken[1]
+            lane, item = self.lanes[taken[0]], taken[1]
             if not item.is_last:
                 item.outcome = self._outcome(item.capture, lane.tracker)
             with self._changed:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TypeVar
 
 import torch
@@ -12,6 +13,8 @@ from torch import distributed
 from yolo_edge.errors import YoloEdgeError
 
 Value = TypeVar("Value")
+
+_LONGEST_WAIT = timedelta(hours=3)  # the others stand idle while the leader validates
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,8 @@ def joined(device: str | None) -> Iterator[Team]:
         torch.cuda.set_device(chosen)
     ours = not distributed.is_initialized()
     if ours:
-        distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
+        kind = "nccl" if chosen.type == "cuda" else "gloo"
+        distributed.init_process_group(kind, timeout=_LONGEST_WAIT)
     try:
         yield Team(chosen, distributed.get_rank(), size)
     finally:
