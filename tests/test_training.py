@@ -162,7 +162,7 @@ def test_fine_tuning_keeps_the_classes_that_the_model_knows(scenes, tmp_path):
     (data / "data.yaml").write_text(json.dumps({"train": "train", "val": "val", "names": names}))
     images = torch.rand(1, 3, 64, 64)
     before = load_checkpoint(sample.MODEL).network(images)
-    start, _ = starting_point(sample.MODEL, data, None)
+    start = starting_point(sample.MODEL, data, None).model
     after = start.network(images)
     assert start.network.head.names == tuple(names) and start.imgsz == 256
     torch.testing.assert_close(after[0][:, [0, 2, 3]], before[0][:, [5, 0, 1]])
@@ -183,6 +183,16 @@ def test_real_checkpoints_are_fine_tuned_and_keep_their_licence(data, scenes, tm
     torch.testing.assert_close(
         tuned.network.stem.weight, original.network.stem.weight, atol=0.01, rtol=0.01
     )
+
+
+def test_fine_tuning_on_classes_that_it_knows_does_not_undo_them(data, tmp_path):
+    """At AdamW's whole rate, these eight steps leave it a fraction of its score."""
+    weights, held_out = data / "weights" / "yolov8n.pt", sorted(data.glob("coco_val/images/*"))[:40]
+    (tmp_path / "val.txt").write_text("\n".join(map(str, held_out)))
+    names = load_checkpoint(weights).network.head.names
+    dataset = {"train": str(data / "coco128" / "images"), "val": "val.txt", "names": names}
+    (tmp_path / "data.yaml").write_text(json.dumps(dataset))
+    assert train(weights, tmp_path, tmp_path / "run", imgsz=256, epochs=1).best["mAP50-95"] > 22
 
 
 def test_a_bad_label_or_picture_stops_it_before_anything_is_written(scenes, tmp_path):
@@ -226,7 +236,7 @@ def test_mistakes_are_named(scenes, tmp_path, model, settings, cause):
 
 @pytest.mark.parametrize(("batches", "kind", "rate"), [(50, "adamw", 0.001), (500, "sgd", 0.01)])
 def test_the_described_schedule(batches, kind, rate):
-    optimiser = Optimiser(torch.nn.Conv2d(1, 1, 1), Recipe(), batches, torch.device("cpu"))
+    optimiser = Optimiser(torch.nn.Conv2d(1, 1, 1), Recipe(), batches, torch.device("cpu"), False)
     assert optimiser.kind == kind
 
     def rate_at(epoch, batch=0):

@@ -126,7 +126,7 @@ class _Work:
         readers = [recorded, *([lane] for lane in lanes if lane.source.live)]
         self._threads = [
             threading.Thread(target=job, name="yolo_edge stream", daemon=True)
-            for job in (self._infer, *(partial(self._read, own) for own in readers))
+            for job in [partial(self._infer), *(partial(self._read, own) for own in readers)]
         ]
         for thread in self._threads:
             thread.start()

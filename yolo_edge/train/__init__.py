@@ -10,7 +10,6 @@ import torch
 
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.model.anchor_heads import AnchorHead
-from yolo_edge.model.architectures import task_of
 from yolo_edge.progress import Progress, silent
 from yolo_edge.recipe import Recipe
 from yolo_edge.train.anchors import fit_anchors
@@ -63,7 +62,7 @@ def train(
                 f"batch={recipe.batch} does not divide among {team.size} processes."
             )
         torch.default_generator.manual_seed(recipe.seed)
-        start, dataset = starting_point(model, Path(data), recipe.imgsz)
+        start, dataset, is_new, refining = starting_point(model, Path(data), recipe.imgsz)
         recipe, head = replace(recipe, imgsz=start.imgsz), start.network.head
         if recipe.batch // team.size * (start.imgsz // head.alignment) ** 2 < 2:
             raise YoloEdgeError("Normalisation needs more than one cell: raise batch or imgsz.")
@@ -82,14 +81,16 @@ def train(
         fitting.read_through("Reading the training images", progress)
         if team.leads:
             held_out.read_through("Reading the validation images", progress)
-        if isinstance(last := start.network.layers[-1], AnchorHead) and task_of(str(model)):
+        if isinstance(last := start.network.layers[-1], AnchorHead) and is_new:
             fit_anchors(last, head, fitting)
 
         loaders = _usual_workers(team) if workers is None else workers
         batches = Batches(
             examples, len(fitting), head.task, recipe.batch, recipe.seed, team, loaders
         )
-        loop = Loop(resumed or start, recipe, identity, batches, held_out, folder, team, progress)
+        loop = Loop(
+            resumed or start, refining, recipe, identity, batches, held_out, folder, team, progress
+        )
         loop.run(on_epoch)
     return Trained(folder.best, best_of(loop.history), loop.history, team.leads)
 

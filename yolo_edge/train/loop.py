@@ -29,6 +29,7 @@ _PLOT_SECONDS = 60  # drawing takes longer than a small set's epoch
 @dataclass
 class Loop:
     start: stored.Stored
+    refining: bool
     recipe: Recipe
     settings: dict[str, Any]  # what a resumed run must repeat
     batches: Batches
@@ -40,7 +41,9 @@ class Loop:
     def __post_init__(self) -> None:
         device = self.team.device
         self._network = self.start.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._optimiser = Optimiser(self._network, self.recipe, len(self.batches), device)
+        self._optimiser = Optimiser(
+            self._network, self.recipe, len(self.batches), device, self.refining
+        )
         self.history: list[Row] = list(self.start.training.get("history", ()))
         if self.history:
             self._optimiser.restore(self.start.state)

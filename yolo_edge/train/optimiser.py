@@ -15,6 +15,8 @@ from yolo_edge.recipe import Recipe
 _LONG_RUN = 10_000  # steps, from which SGD is chosen
 _RATES = {"sgd": 0.01, "adamw": 0.001}
 _WARM_MOMENTUM, _WARM_BIAS_RATE = 0.8, 0.1
+# AdamW moves every weight by about its rate, which in a few steps undoes what a model knew.
+_GENTLE = 0.1
 _LEAST_WARM_UP = 100  # batches
 _MOST_GRADIENT = 10.0
 _AVERAGE_DECAY, _AVERAGE_RAMP = (
@@ -25,9 +27,9 @@ _AVERAGE_DECAY, _AVERAGE_RAMP = (
 
 class Optimiser:
     def __init__(
-        self, network: Network, recipe: Recipe, batches: int, device: torch.device
+        self, network: Network, recipe: Recipe, batches: int, device: torch.device, refining: bool
     ) -> None:
-        """`batches` is per epoch."""
+        """`batches` is per epoch. `refining` is for a model that knows most of the classes."""
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self._network, self._recipe, self._batches = network, recipe, batches
         self._summed = max(round(recipe.nominal_batch / recipe.batch), 1)
@@ -38,13 +40,9 @@ class Optimiser:
         self._warm_up = min(warm_up, recipe.epochs * batches / 2)
         self.rate, self._steps, self._waiting = 0.0, 0, 0
 
-        named = dict(network.named_parameters())
-        biases = [p for name, p in named.items() if name.endswith("bias")]
-        gains = [p for name, p in named.items() if p.ndim == 1 and not name.endswith("bias")]
-        kernels = [p for p in named.values() if p.ndim > 1]
         decay = recipe.weight_decay * recipe.batch * self._summed / recipe.nominal_batch
-        groups: list[dict[str, Any]] = [{"params": part} for part in (biases, gains, kernels)]
-        groups[2]["weight_decay"] = decay
+        gentle = _GENTLE if refining and self.kind == "adamw" and recipe.lr is None else 1
+        groups = _groups(network, decay, gentle)
         self._inner: torch.optim.Optimizer
         if self.kind == "sgd":
             nesterov = recipe.momentum > 0
@@ -64,11 +62,11 @@ class Optimiser:
         warmth = min((done + 1) / self._warm_up, 1) if self._warm_up else 1
         full = self._rate * (1 - (1 - recipe.final_lr) * epoch / recipe.epochs)
         self.rate = full * warmth
-        for index, group in enumerate(self._inner.param_groups):
-            group["lr"] = self.rate
+        for group in self._inner.param_groups:
+            group["lr"] = self.rate * group["share"]
             if self.kind == "sgd" and recipe.momentum:
                 group["momentum"] = _WARM_MOMENTUM + (recipe.momentum - _WARM_MOMENTUM) * warmth
-                group["lr"] += _WARM_BIAS_RATE * (1 - warmth) * (index == 0)
+                group["lr"] += _WARM_BIAS_RATE * (1 - warmth) * group["biases"]
         self._waiting += 1
         # An epoch ends on a step, so that a checkpoint holds all there is.
         return self._waiting >= round(1 + (self._summed - 1) * warmth) or batch + 1 == self._batches
@@ -103,3 +101,17 @@ class Optimiser:
                 for key, t in below(state, f"moments/{name}/").items()
             }
         self._steps = int(state["steps"])
+
+
+def _groups(network: Network, decay: float, gentle: float) -> list[dict[str, Any]]:
+    """Only kernels decay. The head's outputs and the normalisations always get the whole rate."""
+    members: dict[tuple[bool, bool, float], list[Tensor]] = {}
+    for module in network.modules():
+        is_output = getattr(module, "bias", None) is not None
+        for name, parameter in module.named_parameters(recurse=False):
+            kind = (name == "bias", parameter.ndim > 1, 1 if is_output else gentle)
+            members.setdefault(kind, []).append(parameter)
+    return [
+        {"params": parameters, "biases": biases, "weight_decay": decay * kernels, "share": share}
+        for (biases, kernels, share), parameters in members.items()
+    ]

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import nn
@@ -24,9 +25,14 @@ OWN_LICENCE = "that of whoever trained them: made from scratch, with no upstream
 _OBJECTS_EXPECTED = 5  # per picture and level, which sets the scores that training starts from
 
 
-def starting_point(
-    model: str | os.PathLike[str], data: Path, imgsz: int | None
-) -> tuple[stored.Stored, Description]:
+class Start(NamedTuple):
+    model: stored.Stored
+    dataset: Description
+    is_new: bool
+    refining: bool  # it knows most of the classes already
+
+
+def starting_point(model: str | os.PathLike[str], data: Path, imgsz: int | None) -> Start:
     known: Sequence[str]
     if task := task_of(str(model)):
         dataset = describe(data, task)
@@ -46,12 +52,12 @@ def starting_point(
     if isinstance(imgsz, (tuple, list)):
         raise YoloEdgeError(f"imgsz={imgsz!r}: training takes one number, the side of a square.")
     side = max(largest_shape(size))
-    _refit(network, known, dataset, side)
-    return stored.Stored(network, side, licence, {}, {}), dataset
+    refining = _refit(network, known, dataset, side) > len(dataset.names) / 2
+    return Start(stored.Stored(network, side, licence, {}, {}), dataset, not known, refining)
 
 
-def _refit(network: Network, known: Sequence[str], dataset: Description, imgsz: int) -> None:
-    """A class that the model knows by name keeps its weights; the others start out unlikely."""
+def _refit(network: Network, known: Sequence[str], dataset: Description, imgsz: int) -> int:
+    """Return how many classes it knows by name. They keep their weights; others start unlikely."""
     head, names = network.head, dataset.names
     rows = {name.casefold(): row for row, name in enumerate(known)}
     kept = list(range(len(names))) if names == known else [rows.get(n.casefold()) for n in names]
@@ -81,6 +87,7 @@ def _refit(network: Network, known: Sequence[str], dataset: Description, imgsz: 
                     bias_of(conv)[4 :: len(own)] = torch.tensor(objectness)
             module.classes = len(names)
     network.head = replace(head, names=names, extras=extras)
+    return len(kept) - kept.count(None)
 
 
 def _keep_rows(conv: nn.Conv2d, rows: Sequence[int | None], bias: float) -> None:
