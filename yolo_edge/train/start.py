@@ -87,7 +87,7 @@ def _refit(network: Network, known: Sequence[str], dataset: Description, imgsz: 
                     bias_of(conv)[4 :: len(own)] = torch.tensor(objectness)
             module.classes = len(names)
     network.head = replace(head, names=names, extras=extras)
-    return len(kept) - kept.count(None)
+    return sum(row is not None for row in kept)
 
 
 def _keep_rows(conv: nn.Conv2d, rows: Sequence[int | None], bias: float) -> None:
