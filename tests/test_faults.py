@@ -23,6 +23,7 @@ KILLED = """if True:
     from yolo_edge.cli import main
     pattern, left, sent, *command = sys.argv[1:]
     left = [int(left)]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
     def watch(event, details):
         if event in ("open", "os.rename", "os.remove") and pattern in str(details[0]):
             left[0] -= 1
