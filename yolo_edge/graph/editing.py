@@ -27,7 +27,7 @@ def add_constant(graph: ir.Graph, name: str, array: NDArray[Any] | np.generic) -
 
 
 def add_node(
-    graph: ir.Graph, op_type: str, inputs: list[ir.Value], name: str, **attributes: Any
+    graph: ir.Graph, op_type: str, inputs: Sequence[ir.Value | None], name: str, **attributes: Any
 ) -> ir.Value:
     """Append a node with one output; `tidy` puts it in order."""
     node = ir.node(op_type, inputs, attributes, name=name)

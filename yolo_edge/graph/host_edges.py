@@ -28,6 +28,8 @@ def with_host_edges(planar: ir.Model) -> ir.Model:
     else:
         uses = tuple(images.uses())
         floats = add_node(graph, "Cast", [images], "images_float", to=images.dtype)
+        # It changes nothing, but stops OpenVINO transposing the bytes, only to transpose back.
+        floats = add_node(graph, "Relu", [floats], "images_kept_last")
     redirect(uses, add_node(graph, "Transpose", [floats], "images_planar", perm=_TO_FIRST))
     images.type, images.shape = ir.TensorType(ir.DataType.UINT8), _channels_last(images)
 

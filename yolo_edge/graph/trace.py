@@ -16,6 +16,7 @@ from onnx_ir.passes import common as passes
 from torch import nn
 
 from yolo_edge.errors import CheckFailedError
+from yolo_edge.graph.fused_prototypes import fuse_prototypes
 from yolo_edge.model.network import Network
 
 OPSET = 17  # the newest that TensorRT 8.5 parses
@@ -35,7 +36,7 @@ def trace(network: Network) -> ir.Model:
         # The TorchScript exporter is deprecated, but its successor starts at opset 18.
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            _taking_raw_pixels(network),
+            _folded(network),
             (torch.zeros(1, 3, *shape),),
             traced,  # type: ignore[arg-type]
             input_names=[INPUT],
@@ -54,9 +55,10 @@ def trace(network: Network) -> ir.Model:
     return model
 
 
-def _taking_raw_pixels(network: Network) -> Network:
-    """Fold the channel swap and the division by 255 into the first convolution: both are exact."""
-    folded = copy.deepcopy(network)
+def _folded(network: Network) -> Network:
+    """The channel swap and the division by 255 go into the first convolution: both are exact."""
+    folded = copy.deepcopy(network).eval()
+    fuse_prototypes(folded)
     stem = folded.stem
     stem.weight = nn.Parameter(stem.weight.detach().flip(1) / 255)
     return folded

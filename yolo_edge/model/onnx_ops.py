@@ -51,6 +51,12 @@ def _conv_transpose(given: dict[str, Any], x: Tensor, weight: Tensor, bias: Tens
     return functional.conv_transpose2d(x, weight, bias, given["strides"], given["pads"][:2])
 
 
+def depth_to_space(x: Tensor, block: int) -> Tensor:
+    """In ONNX's default order: the channels are the block's pixels, one after another."""
+    by_channel = x.unflatten(1, (block * block, x.shape[1] // block**2)).transpose(1, 2)
+    return functional.pixel_shuffle(by_channel.flatten(1, 2), block)
+
+
 def _split(given: dict[str, Any], x: Tensor, sizes: Tensor | None = None) -> Sequence[Tensor]:
     parts = given.get("split") if sizes is None else sizes.tolist()
     axis = given.get("axis", 0)
@@ -89,6 +95,7 @@ _OPS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "Concat": lambda given, *parts: torch.cat(parts, given["axis"]),
     "Conv": _conv,
     "ConvTranspose": _conv_transpose,
+    "DepthToSpace": lambda given, x: depth_to_space(x, given["blocksize"]),
     "Div": _divide,
     "Exp": lambda given, x: x.exp(),
     "Flatten": lambda given, x: x.flatten(1),
