@@ -51,7 +51,7 @@ def ruined(good: Quantiser, make: Callable[[Sequence[Image]], Quantiser]) -> Ite
     plan = plan_for(good.planar, "tensorrt")
     yield "2 frames", "tensorrt", make(good.frames[-2:]).fit(plan)
     for name, ruin in RUINS.items():
-        yield name, "tensorrt", make([ruin(frame) for frame in good.frames[::8]]).fit(plan)
+        yield name, "tensorrt", make([ruin(frame) for frame in good.frames[::3]]).fit(plan)
 
 
 def main() -> None:
@@ -67,9 +67,8 @@ def main() -> None:
     network = checkpoint.network
     imgsz = checked_size(parse_size(given.imgsz) or checkpoint.imgsz, network.head)
     reference, planar = Reference(network, imgsz), trace(network)
-    frames = hold_out(
-        select_frames(given.calib, imgsz, network.head.resize, silent), reference, silent
-    )
+    selection = select_frames(given.calib, imgsz, network.head.resize, silent)
+    frames = hold_out(selection, reference.pipeline(), network.head, silent)
     judge = Judge(Budget(None, given.data, None), reference, frames, silent)
 
     def make(fitting: Sequence[Image]) -> Quantiser:

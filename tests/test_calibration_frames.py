@@ -4,6 +4,7 @@ import pytest
 
 from nms_cases import head_of
 from yolo_edge import YoloEdgeError
+from yolo_edge.calibration.coverage import ENOUGH_TO_FIT, covering
 from yolo_edge.calibration.frames import KEPT, select_frames
 from yolo_edge.host.letterbox import letterboxed
 from yolo_edge.progress import silent
@@ -62,3 +63,17 @@ def test_a_file_that_holds_no_frames(tmp_path, name, cause):
     (tmp_path / name).write_text("?")
     with pytest.raises(YoloEdgeError, match=cause):
         select(tmp_path / name)
+
+
+def test_the_fitting_frames_show_a_rare_class_and_a_rare_scene():
+    brightness = np.append(np.linspace(100, 110, 99), 0)
+    classes = [{0}] * 70 + [{0, 1}] + [{0}] * 28 + [set()]
+    chosen = covering(classes, np.abs(brightness[:, None] - brightness))
+    assert len(set(chosen)) == ENOUGH_TO_FIT and {70, 99} <= set(chosen)
+    assert np.diff(sorted(chosen)).max() < 8
+
+
+@pytest.mark.parametrize(("frames", "classes", "kept"), [(1, 1, 1), (9, 2, 9), (90, 50, 50)])
+def test_every_class_is_fitted_however_many_frames_that_takes(frames, classes, kept):
+    chosen = covering([{n % classes} for n in range(frames)], np.zeros((frames, frames)))
+    assert len(chosen) == kept and len({n % classes for n in chosen}) == classes

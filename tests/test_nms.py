@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from nms_cases import CASES, brute_force, head_of, noisy
+from yolo_edge.host.candidates import DENSE, Branches
 from yolo_edge.host.decode import decode
 
 
@@ -41,3 +42,18 @@ def test_random_thresholds(seed):
 def test_cases_worked_by_hand(name, left_edges):
     case = CASES[name]
     assert decode(case.maps, case.head, case.thresholds)[:, 0].tolist() == left_edges
+
+
+@pytest.mark.parametrize(("iou", "calls"), [(0.7, [256]), (0.0, [256, 4 * 336])])
+def test_boxes_are_read_only_for_the_best_unless_those_fall_short(iou, calls):
+    case = noisy(head_of(3), (128, 128), 0, 0.5, 0, conf=0, iou=iou, max_det=40, agnostic=True)
+    case.maps[:] = [np.tile(level, (1, 2, 2, 1)) for level in case.maps]
+    counts = []
+
+    def read(maps, cells):
+        counts.append(sum(map(len, cells)))
+        return DENSE.read(maps, cells)
+
+    rows = decode(case.maps, case.head, case.thresholds, Branches(read))
+    np.testing.assert_allclose(rows, brute_force(case), rtol=1e-6, atol=1e-5)
+    assert counts == calls

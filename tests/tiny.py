@@ -14,7 +14,7 @@ NAMES = ("cone", "sign", "[b]ünï</b>")
 IMGSZ = 128
 
 
-def tiny_checkpoint(one_level=False, task="detect"):
+def tiny_checkpoint(one_level=False, task="detect", score_depth=0):
     """Every kind of block or, for the fewest layer shapes, only a stem and a head."""
     torch.manual_seed(0)
 
@@ -24,7 +24,10 @@ def tiny_checkpoint(one_level=False, task="detect"):
             for _ in range(1 if one_level else 2)
         ]
 
-    stem, head = Conv.new(3, 32, 3, stride=8), DecoupledHead(branches(3, 0), branches(64, 2))
+    stem, head = (
+        Conv.new(3, 32, 3, stride=8),
+        DecoupledHead(branches(3, score_depth), branches(64, 2)),
+    )
     if task == "classify":
         head = ClassHead(nn.Identity(), conv_of(torch.randn(3, 32), torch.zeros(3)))
     elif task != "detect":
@@ -68,12 +71,12 @@ def _settle(network):
         branch[-1].bias -= torch.arange(16.0).repeat(4) * 0.7
 
 
-def export_tiny(output, one_level=False, task="detect", **options):
+def export_tiny(output, one_level=False, task="detect", score_depth=0, **options):
     from unittest import mock
 
     from yolo_edge import exporter
 
     with mock.patch.object(
-        exporter, "load_checkpoint", return_value=tiny_checkpoint(one_level, task)
+        exporter, "load_checkpoint", return_value=tiny_checkpoint(one_level, task, score_depth)
     ):
         return exporter.export("tiny", output, **options)

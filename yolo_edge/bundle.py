@@ -15,7 +15,7 @@ from yolo_edge.files import files_outside, sha256_of
 from yolo_edge.geometry import InputSize, checked_size
 from yolo_edge.head import Head
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 
 Precision = Literal["int8", "fp16", "fp32"]
@@ -36,10 +36,15 @@ class Graph(msgspec.Struct, frozen=True):
     agreement: float  # with the reference model, as export measured it
     self_test_agreement: float  # the same, on the self-test frames alone
     branches: str | None = None  # the graph of the box branches, if `file` is only the trunk
+    gate_agreement: float | None = None  # of its gates alone, if `branches` also gives the scores
     calibration_cache: str | None = None  # the scales, if `file` does not hold them
     map_drop: float | None = None  # in points, if export had labels
     float_layers: tuple[str, ...] = ()  # returned to floating point to meet the budget
     float_share: float = 0.0  # their share of the multiplications
+
+    @property
+    def gated(self) -> bool:
+        return self.gate_agreement is not None
 
     @property
     def files(self) -> list[str]:

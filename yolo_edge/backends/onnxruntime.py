@@ -71,11 +71,17 @@ class OnnxRuntimeSession:
 
 
 def pipeline_of(
-    graphs: Sequence[Path | bytes], head: Head, imgsz: InputSize, threads: int | None = None
+    graphs: Sequence[Path | bytes],
+    head: Head,
+    imgsz: InputSize,
+    threads: int | None = None,
+    gated: bool = False,
 ) -> HostPipeline:
     """From a whole graph, or from a trunk and its branches."""
     trunk, *branches = (OnnxRuntimeSession(graph, threads) for graph in graphs)
-    return HostPipeline(lambda shape: trunk, head, imgsz, branches[0].run if branches else None)
+    return HostPipeline(
+        lambda shape: trunk, head, imgsz, branches[0].run if branches else None, gated
+    )
 
 
 def describe(device: str | None) -> str:
@@ -96,13 +102,14 @@ def compile(
     def make(folder: Path) -> cache.Facts:
         progress(f"Testing ONNX Runtime {precision}", 0, None)
         shape = build.shape or stored_answers(bundle)[0].shape
-        pipeline = pipeline_of(paths, bundle.head, shape, options.threads)
+        pipeline = pipeline_of(paths, bundle.head, shape, options.threads, graph.gated)
         score = run_self_test(pipeline, shape, bundle, graph, precision, f"ONNX Runtime {executes}")
         pipeline.close()
         return {"executes": executes, "agreement": score}
 
     key = {
         **identity_of(bundle, graph),
+        "gated": graph.gated,
         "shape": build.shape,
         "onnxruntime": describe(options.device),
     }
@@ -111,9 +118,9 @@ def compile(
 
 def load(bundle: Bundle, precision: Precision, options: Options) -> Loaded:
     compiled = compile(bundle, precision, options, BuildOptions(), silent)
-    pipeline = pipeline_of(compiled.files, bundle.head, options.imgsz, options.threads)
-    agreement = agreement_of(_graph(bundle, precision), compiled.entry)
-    return Loaded(pipeline, compiled.executes, agreement)
+    graph = _graph(bundle, precision)
+    pipeline = pipeline_of(compiled.files, bundle.head, options.imgsz, options.threads, graph.gated)
+    return Loaded(pipeline, compiled.executes, agreement_of(graph, compiled.entry))
 
 
 def profile(

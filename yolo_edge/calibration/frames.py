@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -31,8 +31,9 @@ _SAME_DISTANCE = 1.0  # root mean square, between thumbnails
 
 @dataclass
 class Selection:
-    frames: list[Image] = field(default_factory=list)  # no larger than the network input
-    notes: list[str] = field(default_factory=list)
+    frames: list[Image]  # no larger than the network input
+    distances: NDArray[np.float64]  # how unlike each pair looks
+    notes: list[str]
 
 
 def select_frames(
@@ -74,7 +75,7 @@ def select_frames(
             f"The frames are near-identical: {distinct} of {len(pool.frames)} are distinct, so the "
             "check says little about other scenes."
         )
-    return Selection(pool.frames, notes)
+    return Selection(pool.frames, pool.distances(), notes)
 
 
 class _VariedPool:
@@ -95,6 +96,10 @@ class _VariedPool:
             del self.frames[later]
             self._thumbnails = np.delete(self._thumbnails, later, 0)
             self._distances = np.delete(np.delete(self._distances, later, 0), later, 1)
+
+    def distances(self) -> NDArray[np.float64]:
+        earlier = np.tril(self._distances, -1)
+        return earlier + earlier.T
 
     def distinct(self) -> int:
         return int((self._distances.min(1) > _SAME_DISTANCE).sum())

@@ -12,11 +12,12 @@ import onnx_ir as ir
 
 from yolo_edge.bundle import Target
 from yolo_edge.graph.editing import array_of, name_of
+from yolo_edge.graph.gate import ESTIMATE
 from yolo_edge.graph.sparse_branches import find_branches
 from yolo_edge.graph.trace import INPUT
 
 # These only move values, so everything around one must share a scale or be converted again.
-COPYING_OPS = frozenset({"Concat", "Split", "MaxPool", "Resize"})
+COPYING_OPS = frozenset({"Concat", "Split", "MaxPool", "Resize", "DepthToSpace", "Slice"})
 
 _ACTIVATING_OPS = frozenset({"Sigmoid", "Mul", "Relu", "LeakyRelu"})
 _GPU_VECTOR = 32  # channels that TensorRT's INT8 kernels take at a time
@@ -60,6 +61,7 @@ def plan_for(planar: ir.Model, target: Target, sparse: bool = True) -> Plan:
     # Branches that run at a few cells cost too little to be worth their rounding.
     branches = (find_branches(planar) if sparse else None) or []
     skipped = frozenset(node for branch in branches for node in branch.nodes)
+    skipped |= {node for node in planar.graph if name_of(node).endswith(ESTIMATE)}
     return Plan(target, scale_groups(planar, skipped))
 
 

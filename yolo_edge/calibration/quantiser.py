@@ -18,6 +18,7 @@ from yolo_edge.graph.qdq import Grid, Quantisation
 from yolo_edge.graph.trace import INPUT
 from yolo_edge.head import Head
 from yolo_edge.images import Image
+from yolo_edge.model.onnx_ops import attributes_of
 from yolo_edge.progress import Progress, silent, tracked
 
 DEFAULT_METHOD = "weighted-mse"
@@ -33,10 +34,11 @@ class Quantiser:
         imgsz: InputSize,
         frames: Sequence[Image],
         progress: Progress = silent,
+        for_dla: bool = True,  # also watch the tensors that `fit_implicit` needs
     ) -> None:
         self.planar, self.frames, self.progress = planar, frames, progress
         self._head, self.probe = head, Probe(planar, head, imgsz)
-        self.statistics = gather(planar, self.probe, frames, progress)
+        self.statistics = gather(planar, self.probe, frames, for_dla, progress)
         self.convolutions = {name_of(n): n for n in planar.graph if n.op_type == "Conv"}
         self._grid = cache(self._find_grid)
         self._weights = cache(
@@ -44,6 +46,14 @@ class Quantiser:
                 self.convolutions[name], self.statistics.moments[name], adaptive, in_pairs
             )
         )
+
+    def adopt(self, grown: ir.Model) -> None:
+        """Take in a graph's added convolutions, where they read the same patches as a known one."""
+        known = {_reading(node): name for name, node in self.convolutions.items()}
+        for node in (node for node in grown.graph if node.op_type == "Conv"):
+            if node.name not in self.convolutions and (twin := known.get(_reading(node))):
+                self.convolutions[name_of(node)] = node
+                self.statistics.moments[name_of(node)] = self.statistics.moments[twin]
 
     def fit(self, plan: Plan, method: str = DEFAULT_METHOD, adaptive: bool = True) -> Quantisation:
         fitted = Quantisation()
@@ -68,7 +78,7 @@ class Quantiser:
 
     def share_of_work(self, groups: Sequence[Group]) -> float:
         multiplies = self.statistics.multiplies
-        chosen = sum(multiplies[name] for group in groups for name in group.convolutions)
+        chosen = sum(multiplies.get(name, 0) for group in groups for name in group.convolutions)
         return chosen / sum(multiplies.values())
 
     def _find_grid(self, sources: tuple[str, ...], method: str, signed: bool) -> Grid:
@@ -81,6 +91,10 @@ class Quantiser:
             even = seen.counts * seen.importance.sum() / seen.counts.sum()
             seen = replace(seen, importance=seen.importance + even)
         return METHODS[method](seen, signed)
+
+
+def _reading(convolution: ir.Node) -> tuple[str, str]:
+    return name_of(convolution.inputs[0]), str(sorted(attributes_of(convolution).items()))
 
 
 def calibration_cache_text(implicit: Quantisation) -> str:

@@ -11,11 +11,11 @@ import onnx_ir as ir
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from yolo_edge.calibration.placement import inner_nodes, scale_groups
-from yolo_edge.calibration.probe import Probe
+from yolo_edge.calibration.probe import Observation, Probe
 from yolo_edge.graph.editing import array_of, name_of
+from yolo_edge.graph.trace import INPUT
 from yolo_edge.images import Image
 from yolo_edge.progress import Progress, tracked
 
@@ -24,9 +24,9 @@ from yolo_edge.progress import Progress, tracked
 _BINS = 1 << 16
 _CENTRES = (np.arange(_BINS, dtype=np.uint32) << 16 | 0x8000).view(np.float32)
 
-_PATCHES = 16_000  # sampled per convolution, over all frames
+_PATCHES = 8000  # sampled per convolution, over all frames
 _MAX_BLOCK = 1152  # inputs whose covariance is kept together; its cost grows with the square
-_INNER_EVERY = 6  # tensors that only a DLA quantises are watched on one frame in so many
+_INNER_EVERY = 2  # tensors that only a DLA quantises are watched on one frame in so many
 
 
 @dataclass(frozen=True)
@@ -63,15 +63,14 @@ class Statistics:
 
 
 def gather(
-    planar: ir.Model, probe: Probe, frames: Sequence[Image], progress: Progress
+    planar: ir.Model, probe: Probe, frames: Sequence[Image], for_dla: bool, progress: Progress
 ) -> Statistics:
     statistics = Statistics()
     convolutions = [node for node in planar.graph if node.op_type == "Conv"]
-    sources = [name for group in scale_groups(planar) for name in group.sources]
-    everything = sources + [name_of(node.outputs[0]) for node in inner_nodes(planar)]
+    sources = [name for group in scale_groups(planar) for name in group.sources if name != INPUT]
+    inner = [name_of(node.outputs[0]) for node in inner_nodes(planar)] if for_dla else []
 
-    for index, frame in enumerate(tracked(frames, "Gathering statistics", progress)):
-        seen = probe.observe(frame, sources if index % _INNER_EVERY else everything)
+    def record(seen: Observation) -> None:
         for name, gradient in seen.gradients.items():
             statistics.histograms[name] += _histogram(seen.values[name], gradient)
         for node in convolutions:
@@ -80,6 +79,9 @@ def gather(
             patches = _patches(node, inputs, output, _PATCHES // len(frames), probe.random)
             _accumulate(statistics.moments, name, _in_blocks(node, patches))
             statistics.multiplies[name] = array_of(node.inputs[1]).size * output[0, 0].numel()
+
+    for index, frame in enumerate(tracked(frames, "Gathering statistics", progress)):
+        record(probe.observe(frame, sources if index % _INNER_EVERY else sources + inner))
     return statistics
 
 
@@ -93,15 +95,17 @@ def _patches(
     node: ir.Node, inputs: Tensor, output: Tensor, count: int, random: torch.Generator
 ) -> Tensor:
     """(positions, channels, taps), at random positions of the output."""
-    kernel, strides, dilations, (top, left, bottom, right) = (
+    kernel, strides, dilations, (top, left, _, _) = (
         node.attributes[name].as_ints() for name in ("kernel_shape", "strides", "dilations", "pads")
     )
     chosen = torch.randperm(output[0, 0].numel(), generator=random)[:count, None, None]
     width = output.shape[3]
     rows = chosen // width * strides[0] + torch.arange(kernel[0])[:, None] * dilations[0]
     columns = chosen % width * strides[1] + torch.arange(kernel[1]) * dilations[1]
-    framed = functional.pad(inputs, (left, right, top, bottom))[0].permute(1, 2, 0)
-    return framed[rows, columns].flatten(1, 2).transpose(1, 2)
+    rows, columns = rows - top, columns - left
+    near = rows.clamp(0, inputs.shape[2] - 1), columns.clamp(0, inputs.shape[3] - 1)
+    inside = (near[0] == rows) & (near[1] == columns)  # the rest is padding
+    return (inputs[0].permute(1, 2, 0)[near] * inside[..., None]).flatten(1, 2).transpose(1, 2)
 
 
 def _in_blocks(node: ir.Node, patches: Tensor) -> Tensor:

@@ -56,6 +56,10 @@ def command(
     dense: Annotated[
         bool, Option("--dense", help="Keep host graphs in one piece: slower, but simpler to reuse.")
     ] = False,
+    gate: Annotated[
+        bool,
+        Option("--gate", help="Faster INT8 on a CPU: score only cells that a fitted gate passes."),
+    ] = False,
 ) -> None:
     """Convert a checkpoint to a bundle, checked against the reference model."""
     with progress_bar() as progress:
@@ -79,6 +83,7 @@ def command(
             labels=labels,
             max_map_drop=max_map_drop,
             dense=dense,
+            gate=gate,
             progress=progress,
         )
     show_bundle(bundle)

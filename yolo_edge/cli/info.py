@@ -50,6 +50,12 @@ def show_bundle(bundle: Bundle) -> None:
             f"To meet the budget, INT8 for {target} keeps {graph.float_share:.0%} of its "
             f"multiplications in floating point: {', '.join(graph.float_layers)}"
         )
+    for graph in manifest.graphs:
+        if graph.gated:
+            say(
+                f"INT8 for {graph.target} is gated, so it can miss objects unlike those in the "
+                f"calibration frames. The gates alone agree {graph.gate_agreement:.3f}."
+            )
     if calibration := manifest.calibration:
         say(
             f"INT8: {calibration.method} ranges from {calibration.frames} frames, checked on "

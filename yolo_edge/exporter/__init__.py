@@ -12,7 +12,9 @@ from yolo_edge.calibration.quantiser import DEFAULT_METHOD, Quantiser
 from yolo_edge.calibration.ranges import METHODS
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.exporter.budget import MIN_AGREEMENT, Budget, Judge
+from yolo_edge.exporter.finished import for_host
 from yolo_edge.exporter.float_graphs import add_float_graphs
+from yolo_edge.exporter.gating import check_gateable, gated
 from yolo_edge.exporter.hold_out import hold_out
 from yolo_edge.exporter.int8_graphs import Int8Graphs
 from yolo_edge.exporter.peer_graph import PeerGraph
@@ -47,6 +49,7 @@ def export(
     labels: str | os.PathLike[str] | None = None,
     max_map_drop: float | None = None,
     dense: bool = False,
+    gate: bool = False,
     progress: Progress = silent,
 ) -> Bundle:
     """Write the bundle `output` from a checkpoint's path or a hub name, or raise and write nothing.
@@ -58,6 +61,7 @@ def export(
     `calib` adds INT8: a folder, a video, a dataset YAML or a list of paths. INT8 must agree with
     the reference by `min_agreement` on held-out frames or, with the labelled set `data`, lose at
     most `max_map_drop` points. `dense` keeps the host graphs in one piece, for use elsewhere.
+    `gate` makes the host's INT8 faster, by scoring only the cells that a fitted gate passes.
     """
     for target in targets or [""]:
         check_choice("target", target, TARGETS)
@@ -65,6 +69,8 @@ def export(
     check_choice("method", method, tuple(METHODS))
     if calib is None and (min_agreement, data, max_map_drop) != (None, None, None):
         raise YoloEdgeError("An accuracy budget is for INT8, which needs --calib FRAMES.")
+    if gate and (calib is None or dense or "host" not in wanted):
+        raise YoloEdgeError("--gate needs --calib FRAMES and the host target, without --dense.")
     if min_agreement is None and max_map_drop is None:
         min_agreement = MIN_AGREEMENT
     budget = Budget(min_agreement, _path(data), max_map_drop, _path(labels))
@@ -83,11 +89,16 @@ def export(
     imgsz = checked_size(checkpoint.imgsz if imgsz is None else imgsz, head)
     ours = Reference(checkpoint.network, imgsz)
     selection = None if calib is None else select_frames(calib, imgsz, head.resize, progress)
-    frames = hold_out(selection, ours, progress) if selection else None
-    judge = Judge(budget, ours, frames, progress) if frames else None
 
     progress("Tracing and simplifying", 0, None)
     planar = trace(checkpoint.network)
+    if gate:
+        check_gateable(planar)
+    frames = judge = None
+    if selection:
+        # The FP32 graph is twice as fast as the reference, and is checked against it below.
+        frames = hold_out(selection, for_host(planar, dense).pipeline(head, imgsz), head, progress)
+        judge = Judge(budget, ours, frames, progress)
 
     with staged(destination) as folder:
         test_frames = frames.held_out if frames else synthetic_frames()
@@ -95,10 +106,13 @@ def export(
         add_float_graphs(writer, planar, ours, wanted, dense)
         calibration = None
         if frames and judge:
-            quantiser = Quantiser(planar, head, imgsz, frames.fitting, progress)
+            gates = gated(planar, ours, frames, progress) if gate else None
+            quantiser = Quantiser(
+                planar, head, imgsz, frames.fitting, progress, "tensorrt" in wanted
+            )
             int8 = Int8Graphs(writer, quantiser, judge, method, adaptive_rounding)
             if "host" in wanted:
-                int8.add_host(dense)
+                int8.add_host(dense, gates)
             if "tensorrt" in wanted:
                 int8.add_tensorrt()
                 frames.notes.extend(int8.add_dla())

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from yolo_edge.agreement import DEFAULT_CONF, agreement
 from yolo_edge.calibration.search import Verdict
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.exporter.hold_out import CalibrationFrames
-from yolo_edge.exporter.reference import Reference, sketch_all
+from yolo_edge.exporter.reference import Reference
 from yolo_edge.images import read_image
 from yolo_edge.measure.accuracy import Scorer, scoring_conf
 from yolo_edge.measure.labels import open_labelled
@@ -47,10 +46,8 @@ class Judge:
             self._reference_map = self._map(reference.pipeline(), "Scoring the reference")
 
     def __call__(self, pipeline: Pipeline, subject: str) -> Verdict:
-        budget, frames = self._budget, self._frames
-        task = f"Checking {subject}"
-        found = sketch_all(pipeline, frames.held_out, DEFAULT_CONF, task, self._progress)
-        score = agreement(zip(frames.answers, found, strict=True), self._head.task)
+        budget, task = self._budget, f"Checking {subject}"
+        score = self._frames.agreement_of(pipeline, self._head, task, self._progress)
         drop = None
         if budget.data is not None:
             drop = self._reference_map - self._map(pipeline, f"Scoring {subject}")

@@ -6,8 +6,10 @@ import onnx_ir as ir
 
 from yolo_edge.backends.onnxruntime import pipeline_of
 from yolo_edge.geometry import InputSize
-from yolo_edge.graph.editing import serialised
+from yolo_edge.graph.early_split import split_early
+from yolo_edge.graph.editing import serialised, tidy
 from yolo_edge.graph.host_edges import with_host_edges
+from yolo_edge.graph.late_upsampling import upsample_late
 from yolo_edge.graph.sparse_branches import split_branches
 from yolo_edge.head import Head
 from yolo_edge.pipeline import Pipeline
@@ -17,15 +19,18 @@ from yolo_edge.pipeline import Pipeline
 class Finished:
     stored: list[bytes]  # one graph, or a trunk and its branches
     runnable: list[bytes]  # the same, with the edges that the host pipeline needs
+    gated: bool = False
 
     def pipeline(self, head: Head, imgsz: InputSize) -> Pipeline:
-        return pipeline_of(self.runnable, head, imgsz)
+        return pipeline_of(self.runnable, head, imgsz, gated=self.gated)
 
 
-def for_host(planar: ir.Model, dense: bool) -> Finished:
-    trunk, *branches = (None if dense else split_branches(planar)) or [planar]
-    graphs = [serialised(graph) for graph in (with_host_edges(trunk), *branches)]
-    return Finished(graphs, graphs)
+def for_host(planar: ir.Model, dense: bool, gated: bool = False) -> Finished:
+    trunk, *branches = (None if dense else split_branches(planar)) or [planar.clone()]
+    split_early(trunk.graph)
+    upsample_late(trunk.graph)
+    graphs = [serialised(graph) for graph in (with_host_edges(tidy(trunk)), *branches)]
+    return Finished(graphs, graphs, gated)
 
 
 def for_tensorrt(planar: ir.Model) -> Finished:

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yolo_edge.agreement import DEFAULT_CONF
+from yolo_edge.agreement import DEFAULT_CONF, agreement
 from yolo_edge.bundle import Calibration
+from yolo_edge.calibration.coverage import covering
 from yolo_edge.calibration.frames import Selection
 from yolo_edge.detections import Rows
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.exporter.reference import Reference, sketch_all
+from yolo_edge.exporter.reference import sketch_all
+from yolo_edge.head import Head
 from yolo_edge.images import Image
+from yolo_edge.pipeline import Pipeline
 from yolo_edge.progress import Progress
 
 _CHECK_EVERY = 4
@@ -20,21 +23,27 @@ _NAMES_SHOWN = 10
 
 @dataclass(frozen=True)
 class CalibrationFrames:
-    fitting: list[Image]
+    unchecked: list[Image]  # all that are not held out
+    fitting: list[Image]  # those of them that cover the rest
     held_out: list[Image]  # those with the most objects first
-    answers: list[Rows]  # the reference's, for the held-out frames
+    answers: list[Rows]  # the float model's, for the held-out frames
     notes: list[str]
+
+    def agreement_of(self, pipeline: Pipeline, head: Head, task: str, progress: Progress) -> float:
+        found = sketch_all(pipeline, self.held_out, DEFAULT_CONF, task, progress)
+        return agreement(zip(self.answers, found, strict=True), head.task)
 
     def record(self, method: str, adaptive_rounding: bool) -> Calibration:
         counts = len(self.fitting), len(self.held_out)
         return Calibration(*counts, method, adaptive_rounding, tuple(self.notes))
 
 
-def hold_out(selection: Selection, reference: Reference, progress: Progress) -> CalibrationFrames:
+def hold_out(
+    selection: Selection, in_float: Pipeline, head: Head, progress: Progress
+) -> CalibrationFrames:
     """Every fourth by the number of objects, so that both sets get full and empty scenes alike."""
-    frames, names = selection.frames, reference.head.names
-    task = "Running the reference"
-    found = sketch_all(reference.pipeline(), frames, DEFAULT_CONF, task, progress)
+    frames, names = selection.frames, head.names
+    found = sketch_all(in_float, frames, DEFAULT_CONF, "Finding their objects", progress)
     objects = [rows[rows[:, 4] >= _CONFIDENT, 5] for rows in found]
     if sum(len(class_ids) > 0 for class_ids in objects) < 2:
         raise YoloEdgeError(
@@ -54,6 +63,8 @@ def hold_out(selection: Selection, reference: Reference, progress: Progress) -> 
 
     order = sorted(range(len(frames)), key=lambda index: -len(objects[index]))
     checking = order[1::_CHECK_EVERY]
-    fitting = [frame for index, frame in enumerate(frames) if index not in checking]
-    held_out = [frames[index] for index in checking]
-    return CalibrationFrames(fitting, held_out, [found[index] for index in checking], notes)
+    rest = [index for index in range(len(frames)) if index not in checking]
+    classes = [set(objects[index].tolist()) for index in rest]
+    chosen = [rest[n] for n in sorted(covering(classes, selection.distances[np.ix_(rest, rest)]))]
+    unchecked, fitting, held_out = ([frames[n] for n in part] for part in (rest, chosen, checking))
+    return CalibrationFrames(unchecked, fitting, held_out, [found[n] for n in checking], notes)

@@ -10,6 +10,7 @@ from yolo_edge.calibration.search import Outcome, Verdict, meet_budget
 from yolo_edge.errors import CheckFailedError
 from yolo_edge.exporter.budget import Judge
 from yolo_edge.exporter.finished import Finished, for_host, for_tensorrt
+from yolo_edge.exporter.gating import Gated
 from yolo_edge.exporter.writer import BundleWriter
 from yolo_edge.graph.fp16 import to_fp16
 from yolo_edge.graph.qdq import Quantisation, with_qdq
@@ -23,13 +24,16 @@ class Int8Graphs:
     method: str
     adaptive: bool
 
-    def add_host(self, dense: bool) -> None:
-        def finish(quantisation: Quantisation) -> Finished:
-            return for_host(with_qdq(self.quantiser.planar, quantisation), dense)
+    def add_host(self, dense: bool, gated: Gated | None) -> None:
+        planar = gated.planar if gated else self.quantiser.planar
 
-        plan = plan_for(self.quantiser.planar, "host", sparse=not dense)
-        outcome, _ = self._search(plan, finish)
-        self.writer.add(finish(outcome.quantisation), "host", "int8", outcome=outcome)
+        def finish(quantisation: Quantisation) -> Finished:
+            return for_host(with_qdq(planar, quantisation), dense, gated is not None)
+
+        self.quantiser.adopt(planar)
+        outcome, _ = self._search(plan_for(planar, "host", sparse=not dense), finish)
+        graph, gate = finish(outcome.quantisation), gated.agreement if gated else None
+        self.writer.add(graph, "host", "int8", outcome=outcome, gate_agreement=gate)
 
     def add_tensorrt(self) -> None:
         """Two forms of one quantisation: FP32 around it up to TensorRT 10, and FP16 from 11."""

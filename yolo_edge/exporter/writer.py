@@ -70,6 +70,7 @@ class BundleWriter:
         precision: Precision,
         float_type: Literal["fp16", "fp32"] = "fp32",
         outcome: Outcome | None = None,
+        gate_agreement: float | None = None,
     ) -> None:
         stem = f"{target}-{precision}"
         if precision == "int8" and float_type == "fp16":
@@ -79,6 +80,7 @@ class BundleWriter:
             (self._folder / name).write_bytes(data)
         branches = names[1] if names[1:] else None
         measured = self._measured(graph, stem, outcome)
+        measured["gate_agreement"] = gate_agreement
         self._graphs.append(
             Graph(names[0], target, precision, float_type, branches=branches, **measured)
         )

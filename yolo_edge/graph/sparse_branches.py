@@ -92,8 +92,7 @@ def _add_branch(graph: ir.Graph, branch: Branch, level: int, grid: list[NDArray[
         flat = add_constant(graph, f"{name}/shape", np.array([-1, 9 * channels], np.int64))
         rows = add_node(graph, "Reshape", [rows, flat], f"{name}/rows")
         if depth == 0 and grid:
-            terms = [add_constant(graph, f"{name}/grid_{n}", part) for n, part in enumerate(grid)]
-            rows = add_node(graph, "DequantizeLinear", [rows, *terms], f"{name}/floats")
+            rows = add_node(graph, "Cast", [rows], f"{name}/floats", to=ir.DataType.FLOAT)
         return rows
 
     for node in branch.nodes:
@@ -103,9 +102,13 @@ def _add_branch(graph: ir.Graph, branch: Branch, level: int, grid: list[NDArray[
             if weights.shape[2] == 3 and source not in patches_of:
                 patches_of[source] = patches(source, weights.shape[1], name)
             matrix = weights.transpose(0, 2, 3, 1).reshape(len(weights), -1)
+            bias = array_of(inputs[2]) if inputs[2:] else np.zeros(len(matrix), np.float32)
+            if source is branch.features and grid:  # the matrix takes the codes as they are
+                matrix = matrix * grid[0]
+                bias = bias - matrix.sum(1) * np.float32(grid[1])
             terms = [(patches_of if weights.shape[2] == 3 else rows_of)[source]]
             terms += [add_constant(graph, f"{name}/weights", matrix)]
-            terms += [add_constant(graph, f"{name}/bias", array_of(bias)) for bias in inputs[2:]]
+            terms += [add_constant(graph, f"{name}/bias", bias)]
             rows_of[node.outputs[0]] = add_node(graph, "Gemm", terms, name, transB=1)
         else:
             terms = [

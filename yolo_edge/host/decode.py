@@ -4,38 +4,26 @@ Whatever needs `exp` or `sin` is computed in float64 and rounded once: NumPy's a
 versions differ in the last bit, which is enough to flip a suppression.
 """
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
 from yolo_edge.detections import Rows
 from yolo_edge.head import Head
+from yolo_edge.host.candidates import DENSE, Branches, Candidates
 from yolo_edge.host.nms import survivors
 from yolo_edge.host.overlap import rotated_clashes, upright_clashes
 from yolo_edge.pipeline import RawHeads
 from yolo_edge.thresholds import Thresholds
 
 _OUTWARDS = np.array([-1.0, -1.0, 1.0, 1.0])
-
-# Per level, the cells to decode, numbered along its rows.
-Cells = Sequence[NDArray[np.intp]]
-BinsReader = Callable[[RawHeads, Cells], Sequence[NDArray[np.float32]]]
+_TRIED_PER_RESULT, _LEAST_TRIED = 5, 256
 
 
-def dense_bins(maps: RawHeads, cells: Cells) -> list[NDArray[np.float32]]:
-    levels = zip(maps[1::2], cells, strict=True)
-    return [boxes.reshape(-1, boxes.shape[-1])[chosen] for boxes, chosen in levels]
-
-
-def decode(
-    maps: RawHeads, head: Head, thresholds: Thresholds, read_bins: BinsReader = dense_bins
-) -> Rows:
+def decode(maps: RawHeads, head: Head, thresholds: Thresholds, branches: Branches = DENSE) -> Rows:
     """Rows in network pixels, with extras. Ties go by level, row, column and class."""
     bar = thresholds.bar(head)
-    cells, scores, places = _passing_cells(maps, head, bar)
-    if not len(scores):
-        return np.empty((0, 6 + head.extras), np.float32)
+    found = Candidates(maps, head, bar, branches)
+    scores = found.scores
     if head.nms or thresholds.agnostic:
         owners, class_ids = np.arange(len(scores)), scores.argmax(1)
     else:  # an NMS-free head gives a box once for each class that passes
@@ -45,17 +33,33 @@ def decode(
     if thresholds.classes is not None:
         order = order[np.isin(class_ids[order], thresholds.classes)]
     if not head.nms:
-        order = order[: min(thresholds.max_det, sum(level[..., 0].size for level in maps[::2]))]
-    owners, class_ids, best = owners[order], class_ids[order], best[order]
+        order = order[: min(thresholds.max_det, found.cell_count)]
+    if not len(order):
+        return np.empty((0, 6 + head.extras), np.float32)
 
-    channels = np.concatenate(read_bins(maps, cells))
-    if channels.shape[1] != 4 * head.bins + head.extras:
-        raise ValueError(
-            f"a box has {channels.shape[1]} channels, not 4 x {head.bins} + {head.extras}"
-        )
+    def rows_of(some: NDArray[np.intp]) -> Rows:
+        return _rows(found, owners[some], class_ids[some], best[some], head, thresholds)
+
+    # NMS goes best first, so if the best candidates fill `max_det`, the rest need no boxes.
+    likely = max(_LEAST_TRIED, _TRIED_PER_RESULT * thresholds.max_det)
+    if len(order) > 2 * likely and len(rows := rows_of(order[:likely])) == thresholds.max_det:
+        return rows
+    return rows_of(order)
+
+
+def _rows(
+    found: Candidates,
+    owners: NDArray[np.intp],
+    class_ids: NDArray[np.intp],
+    best: NDArray[np.float32],
+    head: Head,
+    thresholds: Thresholds,
+) -> Rows:
+    channels, places = found.channels(owners), found.places(owners)
     bins, extras = channels[:, : 4 * head.bins], channels[:, 4 * head.bins :]
-    angles = extras[owners, 0] if head.task == "obb" else None
-    boxes = _boxes(bins[owners], places[owners], head.bins, angles)
+    angles = extras[:, 0] if head.task == "obb" else None
+    boxes = _boxes(bins, places, head.bins, angles)
+    kept: NDArray[np.int64] | slice = slice(None)
     if head.nms:
         iou = thresholds.iou_for(head)
         clashes = (
@@ -63,36 +67,13 @@ def decode(
         )
         groups = None if thresholds.agnostic else class_ids
         kept = survivors(len(boxes), clashes, groups, thresholds.max_det)
-        owners, class_ids, best, boxes = owners[kept], class_ids[kept], best[kept], boxes[kept]
 
-    rows = np.empty((len(boxes), 6 + head.extras), np.float32)
-    rows[:, :4], rows[:, 4], rows[:, 5] = boxes, _sigmoid(best) if head.logits else best, class_ids
-    if head.extras:
-        extras = extras[owners]
-        rows[:, 6:] = _keypoints(extras, places[owners]) if head.task == "pose" else extras
+    best, extras = best[kept], extras[kept]
+    rows = np.empty((len(best), 6 + head.extras), np.float32)
+    rows[:, :4], rows[:, 5] = boxes[kept], class_ids[kept]
+    rows[:, 4] = _sigmoid(best) if head.logits else best
+    rows[:, 6:] = _keypoints(extras, places[kept]) if head.task == "pose" else extras
     return rows
-
-
-def _passing_cells(
-    maps: RawHeads, head: Head, bar: np.float32
-) -> tuple[Cells, NDArray[np.float32], NDArray[np.int64]]:
-    """The cells with a score over the bar, their scores, and their (column, row, stride)."""
-    cells, passed, places = [], [], []
-    for scores, stride in zip(maps[::2], head.strides, strict=True):
-        _, _, width, classes = scores.shape
-        if classes != len(head.names):
-            raise ValueError(f"there are {classes} classes and {len(head.names)} names")
-        # One flat comparison is several times faster than a maximum along the short class axis.
-        passing = np.zeros(scores.size // classes, bool)
-        passing[(scores > bar).ravel().nonzero()[0] // classes] = True
-        chosen = passing.nonzero()[0]
-        place = np.empty((len(chosen), 3), np.int64)
-        np.divmod(chosen, width, out=(place[:, 1], place[:, 0]))
-        place[:, 2] = stride
-        cells.append(chosen)
-        passed.append(scores.reshape(-1, classes)[chosen])
-        places.append(place)
-    return cells, np.concatenate(passed), np.concatenate(places)
 
 
 def _boxes(

@@ -13,7 +13,8 @@ from yolo_edge.errors import YoloEdgeError
 from yolo_edge.frames import Picture
 from yolo_edge.geometry import InputSize, Placement, Shape, input_shape
 from yolo_edge.head import Head
-from yolo_edge.host.decode import BinsReader, decode, dense_bins
+from yolo_edge.host.candidates import DENSE, Branches
+from yolo_edge.host.decode import decode
 from yolo_edge.host.letterbox import Letterbox
 from yolo_edge.host.sparse import sparse_bins
 from yolo_edge.pipeline import BranchSession, RawHeads, Session, stage_timing
@@ -30,9 +31,10 @@ class HostPipeline:
         head: Head,
         imgsz: InputSize,
         branches: BranchSession | None = None,  # if the sessions run only a trunk
+        gated: bool = False,
     ) -> None:
         self._head, self._imgsz = head, imgsz
-        self._read_bins: BinsReader = partial(sparse_bins, branches) if branches else dense_bins
+        self._branches = Branches(partial(sparse_bins, branches), gated) if branches else DENSE
         self._lock = threading.Lock()  # the input tensor and the session's outputs are reused
 
         self._session_for: Callable[[Shape], Session] | None = session_for
@@ -56,7 +58,7 @@ class HostPipeline:
         prepared = perf_counter()
         outputs = session(letterbox.tensor)
         inferred = perf_counter()
-        found = interpreted(outputs, placement, self._head, thresholds, self._read_bins)
+        found = interpreted(outputs, placement, self._head, thresholds, self._branches)
         found.timing.update(stage_timing(start, prepared, inferred, perf_counter()))
         return found
 
@@ -65,7 +67,8 @@ class HostPipeline:
 
     def close(self) -> None:
         with self._lock:
-            self._session_for = None
+            self._session_for, self._branches = None, DENSE
+            self._letterbox_for.cache_clear()
 
 
 def interpreted(
@@ -73,13 +76,13 @@ def interpreted(
     placement: Placement,
     head: Head,
     thresholds: Thresholds,
-    read_bins: BinsReader = dense_bins,
+    branches: Branches = DENSE,
 ) -> Detections:
     if len(outputs) != len(head.output_names):
         raise ValueError(f"there are {len(outputs)} outputs, not {len(head.output_names)}")
     if head.task == "classify":
         return top_classes(outputs[0], placement, head, thresholds)
-    rows = decode(outputs[: 2 * len(head.strides)], head, thresholds, read_bins)
+    rows = decode(outputs[: 2 * len(head.strides)], head, thresholds, branches)
     return detections_from(
         rows, placement, head, outputs[-1][0] if head.task == "segment" else None
     )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from yolo_edge.host.decode import Cells
+from yolo_edge.host.candidates import Cells
 from yolo_edge.pipeline import BranchSession, RawHeads
 
 

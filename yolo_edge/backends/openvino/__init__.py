@@ -71,6 +71,7 @@ def compile(
 
     key = {
         **identity_of(bundle, graph),
+        "gated": graph.gated,
         "shape": build.shape,
         "openvino": library().__version__,
         "executes": executes,
@@ -124,10 +125,8 @@ def _pipeline(
 ) -> HostPipeline:
     device, config = device_of(options.device), config_for(precision, options)
     compiled = partial(through_cache, hashes) if hashes else compiled_model
-    branches = None
-    if (
-        folder / _BRANCHES_IR
-    ).exists():  # on the CPU whatever runs the trunk: its shapes keep changing
+    graph, branches = _graph(bundle, precision), None
+    if graph.branches:  # on the CPU whatever runs the trunk: their shapes keep changing
         on_cpu = config_for("fp32", replace(options, device="CPU"))
         branches = OpenVinoBranches(compiled(folder / _BRANCHES_IR, "CPU", on_cpu, None))
     trunk = partial(compiled, folder / _IR, device, config)
@@ -135,4 +134,4 @@ def _pipeline(
         session_for = fixed_then_free(trunk)
     else:
         session_for = fixed_only(trunk, (folder / _IR).with_suffix(".bin").stat().st_size, imgsz)
-    return HostPipeline(session_for, bundle.head, imgsz, branches)
+    return HostPipeline(session_for, bundle.head, imgsz, branches, graph.gated)
