@@ -45,8 +45,9 @@ class Models:
         return path
 
     def our_export(self, name: str, precision: str, bundle: Path) -> list[object]:
-        int8 = ["--calib", self.data / "coco128" / "images"] if precision == "int8" else []
-        return [YOLO_EDGE, "export", self.checkpoint(name), "-o", bundle, "--target", "host", *int8]
+        calib = ["--calib", self.data / "coco128" / "images"]
+        more = {"fp32": [], "int8": calib, "gated": [*calib, "--gate"]}[precision]
+        return [YOLO_EDGE, "export", self.checkpoint(name), "-o", bundle, "--target", "host", *more]
 
     def their_export(self, name: str, precision: str, backend: str) -> list[object]:
         command = [YOLO, "export", f"model={self.checkpoint(name)}", f"imgsz={side_of(name)}"]

@@ -19,6 +19,10 @@ from yolo_edge.images import Image, find_images, read_image
 from yolo_edge.telemetry import OPT_OUTS
 
 PEER_ENVIRONMENT = {**OPT_OUTS, "YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false"}
+HEADINGS = (
+    "| Case | {peer} p50 | Ours p50 | Ours p99 | Objects, theirs / ours | Speed |\n"
+    "|---|--:|--:|--:|--:|--:|"
+)
 _SETTLE_SECONDS = 0.05  # for the last contender's threads to stop spinning
 
 
@@ -51,6 +55,12 @@ _work: Work
 def ours(bundle: Path, backend: str, precision: str, imgsz: InputSize | None) -> Detect:
     detector = Detector(bundle, backend, precision, imgsz=imgsz)
     return lambda work, batch: sum(map(len, detector.batch(map(work.frame, batch), work.conf)))
+
+
+def row(case: str, peer: Timing, own: Timing) -> str:
+    times = f"{peer.p50:.1f} | {own.p50:.1f} | {own.p99:.1f}"
+    objects = f"{peer.objects:.1f} / {own.objects:.1f}"
+    return f"| {case} | {times} | {objects} | {peer.p50 / own.p50:.2f}x |"
 
 
 def camera_frames(folder: Path, size: tuple[int, int], count: int = 25) -> list[Image]:

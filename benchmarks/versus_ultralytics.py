@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from peer_models import Models, side_of
-from side_by_side import Detect, Race, Work, camera_frames, ours
+from side_by_side import HEADINGS, Detect, Race, Work, camera_frames, ours, row
 from yolo_edge.frames import bgr_of
 from yolo_edge.images import Image
 
@@ -76,8 +76,7 @@ def main() -> None:
     given = parser.parse_args()
     models, images = Models(given.data, given.folder), given.data / "coco_val" / "images"
 
-    print("| Case | Ultralytics p50 | Ours p50 | Ours p99 | Objects, theirs / ours | Speed |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print(HEADINGS.format(peer="Ultralytics"))
     for name, precision, backend in MODELS:
         if given.only not in (title := f"{name} {precision} on {backend}"):
             continue
@@ -92,15 +91,21 @@ def main() -> None:
         if (name, precision, backend) == MODELS[0]:
             cases += [("The same, each at its defaults", usual, "default")]
             cases += [(f"The same, {case}", work, "pinned") for case, work in variations(images)]
+            gated = partial(ours, models.ours(name, "gated"), backend, precision)
+            contenders["gated"] = partial(gated, (side, side))
+            contenders["gated default"] = partial(gated, None)
+            cases += [
+                ("The same, exported with `--gate`", usual, "gated"),
+                ("Gated, each at its defaults", usual, "gated default"),
+                ("Gated, crowds", Work(crowds(images)), "gated"),
+                ("Gated, conf 0.001", Work(usual.frames[-16:], conf=0.001), "gated"),
+            ]
         elif name.endswith("-seg"):
             cases += [("The same, crowds", Work(crowds(images)), "pinned")]
         with Race(contenders) as race:
             for case, work, side_name in cases:
                 rounds = given.rounds * (2 if work is usual and precision == "int8" else 1)
-                peer, own = race.run(work, rounds, ["peer", side_name]).values()
-                times = f"{peer.p50:.1f} | {own.p50:.1f} | {own.p99:.1f}"
-                objects = f"{peer.objects:.1f} / {own.objects:.1f}"
-                print(f"| {case} | {times} | {objects} | {peer.p50 / own.p50:.2f}x |", flush=True)
+                print(row(case, *race.run(work, rounds, ["peer", side_name]).values()), flush=True)
 
 
 if __name__ == "__main__":
