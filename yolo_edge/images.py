@@ -52,9 +52,7 @@ def decode_image(encoded: NDArray[np.uint8], name: str) -> Image:
     import imagesize  # slow to import, and a camera's frames never need it
 
     content = encoded.tobytes()
-    with suppress(
-        ValueError, struct.error
-    ):  # a header that is damaged is for the decoder to report
+    with suppress(ValueError, struct.error):  # a damaged header is for the decoder to report
         width, height = imagesize.get(io.BytesIO(content))
         check_pixel_count(width, height, name)
     if _OPENCV_4 and content[8:12] == b"WEBP" and _TURNED.search(content):

@@ -127,9 +127,8 @@ class DetectorNode(LifecycleNode):
             if self._pictures.get_subscription_count():
                 picture = annotated(frame, found, job.detector.task)
                 self._pictures.publish(messages.bgr_image(picture, message.header))
-        except (
-            Exception
-        ) as error:  # no array goes out: an empty one would say that the way is clear
+        except Exception as error:
+            # No array goes out: an empty one would say that the way is clear.
             self._health.failed(str(error))
             self.get_logger().error(f"Skipped an image: {error}", throttle_duration_sec=5)
 

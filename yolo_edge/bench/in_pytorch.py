@@ -14,6 +14,7 @@ from yolo_edge.backends.options import Options
 from yolo_edge.bench.report import REFERENCE
 from yolo_edge.bundle import Precision
 from yolo_edge.detector import Detector
+from yolo_edge.graph.editing import array_of
 from yolo_edge.host.pipeline import HostPipeline
 from yolo_edge.model.onnx_ops import run_node
 from yolo_edge.pipeline import RawHeads
@@ -39,8 +40,7 @@ class _Session:
         self._graph, self._device = ir.load(path).graph, device
         self._weights: dict[ir.Value | None, Tensor | None] = {None: None}
         for value in self._graph.initializers.values():
-            assert value.const_value is not None
-            tensor = torch.from_numpy(value.const_value.numpy().copy())
+            tensor = torch.tensor(array_of(value))
             if tensor.ndim == 4:
                 tensor = tensor.to(memory_format=torch.channels_last)
             self._weights[value] = tensor.to(device) if tensor.is_floating_point() else tensor

@@ -58,6 +58,7 @@ class Sweep:
             check_choice("precision", name, PRECISIONS)
         for bundle, size in product(self.bundles, self.sizes):
             bundle.input_size(size)
+        for bundle in self.bundles:
             if self.data and not open_labelled(self.data, bundle.head, self.labels).truths:
                 raise YoloEdgeError(f"{self.data} has no labels, so it gives no mAP.")
 

@@ -23,7 +23,7 @@ from yolo_edge.errors import CheckFailedError, UnavailableError, YoloEdgeError
 from yolo_edge.geometry import InputSize
 from yolo_edge.images import Image
 from yolo_edge.measure.board import read_system_file
-from yolo_edge.measure.latency import Lap, timed, warm_up
+from yolo_edge.measure.latency import TOTAL, Lap, timed, warm_up
 from yolo_edge.stream.source import Capture, Source
 
 REPEATS = 3
@@ -127,9 +127,7 @@ def _time(trial: Trial) -> Outcome:
             )
         else:
             flat_out = timed(detector.batch, batches, 0).samples
-            outcome.per_second = (
-                1e3 * trial.batch / float(np.median([s["total"] for s in flat_out]))
-            )
+            outcome.per_second = 1e3 * trial.batch / float(np.median([s[TOTAL] for s in flat_out]))
     return outcome
 
 

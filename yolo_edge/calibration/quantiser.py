@@ -34,11 +34,11 @@ class Quantiser:
         imgsz: InputSize,
         frames: Sequence[Image],
         progress: Progress = silent,
-        for_dla: bool = True,  # also watch the tensors that `fit_implicit` needs
+        only: Plan | None = None,  # if no other will be fitted
     ) -> None:
         self.planar, self.frames, self.progress = planar, frames, progress
         self._head, self.probe = head, Probe(planar, head, imgsz)
-        self.statistics = gather(planar, self.probe, frames, for_dla, progress)
+        self.statistics = gather(planar, self.probe, frames, only, progress)
         self.convolutions = {name_of(n): n for n in planar.graph if n.op_type == "Conv"}
         self._grid = cache(self._find_grid)
         self._weights = cache(
@@ -49,7 +49,7 @@ class Quantiser:
 
     def adopt(self, grown: ir.Model) -> None:
         """Take in a graph's added convolutions, where they read the same patches as a known one."""
-        known = {_reading(node): name for name, node in self.convolutions.items()}
+        known = {_reading(self.convolutions[name]): name for name in self.statistics.moments}
         for node in (node for node in grown.graph if node.op_type == "Conv"):
             if node.name not in self.convolutions and (twin := known.get(_reading(node))):
                 self.convolutions[name_of(node)] = node

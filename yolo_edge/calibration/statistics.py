@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from yolo_edge.calibration.placement import inner_nodes, scale_groups
+from yolo_edge.calibration.placement import Plan, inner_nodes, scale_groups
 from yolo_edge.calibration.probe import Observation, Probe
 from yolo_edge.graph.editing import array_of, name_of
 from yolo_edge.graph.trace import INPUT
@@ -63,22 +63,25 @@ class Statistics:
 
 
 def gather(
-    planar: ir.Model, probe: Probe, frames: Sequence[Image], for_dla: bool, progress: Progress
+    planar: ir.Model, probe: Probe, frames: Sequence[Image], only: Plan | None, progress: Progress
 ) -> Statistics:
-    statistics = Statistics()
+    """For every target, or with less work for `only` one plan."""
+    statistics, groups = Statistics(), only.groups if only else scale_groups(planar)
     convolutions = [node for node in planar.graph if node.op_type == "Conv"]
-    sources = [name for group in scale_groups(planar) for name in group.sources if name != INPUT]
-    inner = [name_of(node.outputs[0]) for node in inner_nodes(planar)] if for_dla else []
+    unused = {n.name for n in convolutions} - {name for g in groups for name in g.convolutions}
+    sources = [name for group in groups for name in group.sources if name != INPUT]
+    inner = [] if only else [name_of(node.outputs[0]) for node in inner_nodes(planar)]
 
     def record(seen: Observation) -> None:
         for name, gradient in seen.gradients.items():
             statistics.histograms[name] += _histogram(seen.values[name], gradient)
         for node in convolutions:
             name, output = name_of(node), seen.values[name_of(node.outputs[0])]
-            inputs = seen.values[name_of(node.inputs[0])]
-            patches = _patches(node, inputs, output, _PATCHES // len(frames), probe.random)
-            _accumulate(statistics.moments, name, _in_blocks(node, patches))
             statistics.multiplies[name] = array_of(node.inputs[1]).size * output[0, 0].numel()
+            if name not in unused:
+                inputs = seen.values[name_of(node.inputs[0])]
+                patches = _patches(node, inputs, output, _PATCHES // len(frames), probe.random)
+                _accumulate(statistics.moments, name, _in_blocks(node, patches))
 
     for index, frame in enumerate(tracked(frames, "Gathering statistics", progress)):
         record(probe.observe(frame, sources if index % _INNER_EVERY else sources + inner))

@@ -8,6 +8,7 @@ from typing import Literal
 from yolo_edge.backends import check_choice
 from yolo_edge.bundle import Bundle, check_replaceable
 from yolo_edge.calibration.frames import FrameSource, select_frames
+from yolo_edge.calibration.placement import plan_for
 from yolo_edge.calibration.quantiser import DEFAULT_METHOD, Quantiser
 from yolo_edge.calibration.ranges import METHODS
 from yolo_edge.errors import YoloEdgeError
@@ -107,9 +108,8 @@ def export(
         calibration = None
         if frames and judge:
             gates = gated(planar, ours, frames, progress) if gate else None
-            quantiser = Quantiser(
-                planar, head, imgsz, frames.fitting, progress, "tensorrt" in wanted
-            )
+            only = None if "tensorrt" in wanted else plan_for(planar, "host", sparse=not dense)
+            quantiser = Quantiser(planar, head, imgsz, frames.fitting, progress, only)
             int8 = Int8Graphs(writer, quantiser, judge, method, adaptive_rounding)
             if "host" in wanted:
                 int8.add_host(dense, gates)

@@ -13,9 +13,8 @@ _LEAST_VARIANCE = 1e-3  # gives a box without area a shape
 
 
 class Clashes(NamedTuple):
-    spans: NDArray[
-        np.floating
-    ]  # (2, candidates), along x: two whose spans do not meet cannot clash
+    # (2, candidates), along x: two whose spans do not meet cannot clash.
+    spans: NDArray[np.floating]
     between: Callable[[Indices, Indices], NDArray[np.bool_]]  # pair by pair
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from yolo_edge.geometry import round_up
 from yolo_edge.host.candidates import Cells
 from yolo_edge.pipeline import BranchSession, RawHeads
 
@@ -41,6 +42,6 @@ def _neighbours(rows: int, columns: int) -> NDArray[np.int32]:
 def _padded(taps: NDArray[np.int32]) -> NDArray[np.int32]:
     """To one of a few lengths, since a back end makes new kernels for each that it meets."""
     step = 1 << max(len(taps).bit_length() - 2, 4)
-    padded = np.zeros((max(-(-len(taps) // step) * step, 1), 9), np.int32)
+    padded = np.zeros((round_up(len(taps), step), 9), np.int32)
     padded[: len(taps)] = taps
     return padded

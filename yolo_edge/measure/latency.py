@@ -20,7 +20,7 @@ OTHER = "other"  # the rest of the call: checking its arguments, and taking the 
 Detect = Callable[[Sequence[Image]], Sequence[Detections]]
 Sample = dict[str, float]  # milliseconds: the total, and the stages that add up to it
 
-_WARM_UP_SECONDS = 0.5  # for clocks to rise, after every frame has been seen once
+_WARM_UP_SECONDS = 0.5  # for clocks to rise, after every shape has been seen once
 _LEAST_RUNS = 3
 
 

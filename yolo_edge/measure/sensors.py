@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from yolo_edge.measure.board import read_system_file, system_root
 
-_PERIOD = 0.1  # seconds; the rails' sensors average over about this long
+_PERIOD = 0.1  # seconds between readings
 # The rails that add up to a module's whole draw. The first set that is all there counts.
 _TOTALS = (
     {"VDD_IN"},

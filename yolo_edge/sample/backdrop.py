@@ -51,9 +51,7 @@ def backdrop(random: np.random.Generator, height: int, width: int, horizon: int)
         depths = np.array([start, start, 1.4 * start, 1.4 * start])
         xs = far + depths * (near - far + np.array([-1, 1, 1, -1]) * width / 70)
         fill(picture, np.column_stack([xs, horizon + depths * (height - horizon)]), (215, 220, 220))
-    for _ in range(
-        random.integers(8, 30)
-    ):  # stones, leaves and litter, in the objects' colours too
+    for _ in range(random.integers(8, 30)):  # stones and litter, in the objects' colours too
         x, depth, size = random.uniform((0, 0, 0.01), (width, 1, 0.045))
         size *= width * (0.3 + depth)
         colour = random.uniform(20, 235, 3) if random.random() < 0.4 else ground * random.random()

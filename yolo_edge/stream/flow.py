@@ -31,9 +31,7 @@ class Result:
     source: str  # the image's path, or the source's name without passwords
     origin: int  # which of the stream's `sources`
     index: int  # among that source's frames, the dropped ones included
-    timestamp: (
-        float | None
-    )  # live: `time.time()` on arrival; a video: its position; a bag: the stamp
+    timestamp: float | None  # live: `time.time()` on arrival; video: its position; bag: its stamp
     dropped: int  # frames of that source since its last result
     reconnects: int
     picture: Picture = field(repr=False)

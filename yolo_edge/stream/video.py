@@ -32,6 +32,7 @@ class _Address:
     api: int
     name: str
     remedy: str
+    secret: bool = False  # `target` holds what `name` hides
 
     def open(self, live: bool) -> cv2.VideoCapture:
         options = []
@@ -40,7 +41,7 @@ class _Address:
             options += [cv2.CAP_PROP_READ_TIMEOUT_MSEC, 1000 * _READ_SECONDS]
             if live and hasattr(cv2, "CAP_PROP_N_THREADS"):  # each further one holds a frame back
                 options += [cv2.CAP_PROP_N_THREADS, 1]
-        with _silenced(self.name != str(self.target)):
+        with _silenced(self.secret):
             return cv2.VideoCapture(self.target, self.api, options)
 
 
@@ -68,7 +69,7 @@ def camera(device: int | str, reconnect: float) -> Source:
 
 def network(url: str, reconnect: float) -> Source:
     remedy = "Check the address, the password and that the server is running."
-    return _source(_Address(url, cv2.CAP_FFMPEG, redacted(url), remedy), None, reconnect)
+    return _source(_redacting(url, cv2.CAP_FFMPEG, remedy), None, reconnect)
 
 
 def gstreamer(pipeline: str, reconnect: float) -> Source:
@@ -78,8 +79,12 @@ def gstreamer(pipeline: str, reconnect: float) -> Source:
             "GStreamer. JetPack's has it, and so has Debian's and Ubuntu's python3-opencv."
         )
     remedy = "Try it with gst-launch-1.0; it must end in an appsink that is given BGR or grey."
-    address = _Address(pipeline, cv2.CAP_GSTREAMER, redacted(pipeline), remedy)
+    address = _redacting(pipeline, cv2.CAP_GSTREAMER, remedy)
     return _source(address, not _ENDS.search(pipeline), reconnect)
+
+
+def _redacting(target: str, api: int, remedy: str) -> _Address:
+    return _Address(target, api, redacted(target), remedy, redacted(target) != target)
 
 
 def _source(address: _Address, live: bool | None, reconnect: float) -> Source:

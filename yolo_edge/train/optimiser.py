@@ -19,10 +19,8 @@ _WARM_MOMENTUM, _WARM_BIAS_RATE = 0.8, 0.1
 _GENTLE = 0.1
 _LEAST_WARM_UP = 100  # batches
 _MOST_GRADIENT = 10.0
-_AVERAGE_DECAY, _AVERAGE_RAMP = (
-    0.9999,
-    2000,
-)  # it follows closely at first, for about this many steps
+_AVERAGE_DECAY = 0.9999
+_AVERAGE_RAMP = 2000  # it follows closely at first, for about this many steps
 
 
 class Optimiser:
