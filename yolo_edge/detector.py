@@ -26,6 +26,7 @@ from yolo_edge.stream.tracker import Tracker
 from yolo_edge.thresholds import ClassChoice, Thresholds, class_ids_of
 
 _ONE_FRAME = (str, os.PathLike, Frame)
+_LARGE_BATCH, _LONG_RECORDING = 8, 50  # frames from which it pays to run them side by side
 
 
 class Detector:
@@ -57,6 +58,7 @@ class Detector:
         self.backend, self.precision, loaded = self._load(backend, precision, options)
         self.executes, self.agreement = loaded.executes, loaded.agreement
         self._pipeline: Pipeline | None = loaded.pipeline
+        self._side_by_side = loaded.side_by_side
         self._streams: WeakSet[Stream] = WeakSet()
 
     def __call__(
@@ -91,7 +93,10 @@ class Detector:
         if frames.ndim < 4 if isinstance(frames, np.ndarray) else isinstance(frames, _ONE_FRAME):
             raise YoloEdgeError("`batch` takes a list of frames. For one, call the Detector.")
         thresholds = self._thresholds(conf, iou, max_det, classes, agnostic)
-        return self._open()([as_picture(frame) for frame in frames], thresholds)
+        pipeline, pictures = self._open(), [as_picture(frame) for frame in frames]
+        if self._side_by_side and len(pictures) >= _LARGE_BATCH:
+            return self._side_by_side(pictures, thresholds)
+        return pipeline(pictures, thresholds)
 
     def stream(
         self,
@@ -123,11 +128,16 @@ class Detector:
             thresholds = replace(wanted, conf=min(wanted.conf, Tracker.FAINT))
         self._open()
         names: Sequence[Any] = source if isinstance(source, (list, tuple)) else [source]
+        sources, start = open_sources(names, reconnect, topic, bits), None
+        recorded = 0 if any(s.live for s in sources) else sum(s.count or 0 for s in sources)
+        if self._side_by_side and recorded >= _LONG_RECORDING:
+            start = partial(self._side_by_side.start, thresholds=thresholds)
         stream = Stream(
-            open_sources(names, reconnect, topic, bits),
+            sources,
             lambda picture: self._open()([picture], thresholds)[0],
             partial(Tracker, wanted.conf) if track else None,
             on_error,
+            start,
         )
         self._streams.add(stream)
         return stream
@@ -185,6 +195,8 @@ class Detector:
         pipeline, self._pipeline = self._pipeline, None
         if pipeline is not None:
             pipeline.close()
+        if self._side_by_side:
+            self._side_by_side.close()
 
     def __enter__(self) -> Detector:
         return self

@@ -10,6 +10,7 @@ import numpy as np
 from yolo_edge.backends.options import BuildOptions, Options
 from yolo_edge.bundle import Bundle, Graph, Precision
 from yolo_edge.cache import Entry
+from yolo_edge.host.side_by_side import SideBySide
 from yolo_edge.images import Image
 from yolo_edge.pipeline import Pipeline
 from yolo_edge.progress import Progress
@@ -36,6 +37,7 @@ class Loaded:
     pipeline: Pipeline
     executes: str
     agreement: float  # with the reference model
+    side_by_side: SideBySide | None = None  # where that gives more frames per second
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from yolo_edge.agreement import agreement, collecting, sketch
 from yolo_edge.detections import Detections, Rows
 from yolo_edge.detector import Detector
 from yolo_edge.geometry import Shape
-from yolo_edge.images import read_image
 from yolo_edge.measure.accuracy import Scorer, scoring_conf
 from yolo_edge.measure.labels import open_labelled
 from yolo_edge.progress import Progress, silent, tracked
+from yolo_edge.stream.opening import image_files
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ def _detect(
     detector: Detector, paths: Sequence[Path], conf: float, iou: float | None, progress: Progress
 ) -> Iterator[tuple[Detections, Shape]]:
     """A file that cannot be read raises: a score over fewer images would pass for the real one."""
-    for path in tracked(paths, f"Running {detector.backend} {detector.precision}", progress):
-        image = read_image(path)
-        yield detector(image, conf, iou), image.shape[:2]
+    task = f"Running {detector.backend} {detector.precision}"
+    with detector.stream(image_files(task, paths), conf, iou) as stream:
+        for _, result in zip(tracked(paths, task, progress), stream, strict=True):
+            yield result.detections, result.picture.shape[:2]

@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,6 +19,7 @@ from yolo_edge.stream.source import Capture, Source
 from yolo_edge.stream.tracker import Tracker
 
 OnError = Callable[[str, YoloEdgeError], None]
+Start = Callable[[Picture], Future[Detections]]
 
 _AHEAD = 2  # frames of a file that may wait at each step
 _JOIN_SECONDS = 15  # longer than a stalled camera takes to time out
@@ -48,6 +50,7 @@ class _Item:
     capture: Capture
     outcome: Detections | BaseException | None = None
     is_last: bool = False  # it stands for the source's end, or for what ended it
+    started: Future[Detections] | None = None
 
 
 @dataclass
@@ -80,10 +83,11 @@ class Stream:
         detect: Callable[[Picture], Detections],
         new_tracker: Callable[[], Tracker] | None,
         on_error: OnError | None,
+        start: Start | None = None,  # takes each frame as it is read, in place of `detect`
     ) -> None:
         self.sources = tuple(sources)
         lanes = [_Lane(source, new_tracker() if new_tracker else None) for source in sources]
-        self._work, self._on_error = _Work(lanes, detect), on_error
+        self._work, self._on_error = _Work(lanes, detect, start), on_error
         self.close = weakref.finalize(self, self._work.close)
 
     def __iter__(self) -> Iterator[Result]:
@@ -116,8 +120,10 @@ class Stream:
 class _Work:
     """What the threads share. It does not refer to the Stream, so that dropping that stops them."""
 
-    def __init__(self, lanes: list[_Lane], detect: Callable[[Picture], Detections]) -> None:
-        self.lanes, self._detect = lanes, detect
+    def __init__(
+        self, lanes: list[_Lane], detect: Callable[[Picture], Detections], start: Start | None
+    ) -> None:
+        self.lanes, self._detect, self._start = lanes, detect, start
         self._changed, self._stop = threading.Condition(), threading.Event()
         self._turns = {"captured": 0, "detected": 0}
         recorded = [lane for lane in lanes if not lane.source.live]
@@ -153,7 +159,10 @@ class _Work:
             try:
                 with closing(lane.source.captures(self._stop)) as captures:
                     for index, capture in enumerate(captures):
-                        if not self._queue(lane, _Item(index, capture)):
+                        item = _Item(index, capture)
+                        if self._start and not isinstance(capture.picture, YoloEdgeError):
+                            item.started = self._start(capture.picture)
+                        if not self._queue(lane, item):
                             return
             except BaseException as error:  # raised again in the caller's thread
                 end.outcome = error
@@ -176,16 +185,17 @@ class _Work:
                     continue
             lane, item = self.lanes[taken[0]], taken[1]
             if not item.is_last:
-                item.outcome = self._outcome(item.capture, lane.tracker)
+                item.outcome = self._outcome(item, lane.tracker)
             with self._changed:
                 lane.put(lane.detected, item)
                 self._changed.notify_all()
 
-    def _outcome(self, capture: Capture, tracker: Tracker | None) -> Detections | BaseException:
+    def _outcome(self, item: _Item, tracker: Tracker | None) -> Detections | BaseException:
+        capture = item.capture
         if isinstance(capture.picture, YoloEdgeError):
             return capture.picture
         try:
-            found = self._detect(capture.picture)
+            found = item.started.result() if item.started else self._detect(capture.picture)
             return tracker.update(found, capture.timestamp) if tracker else found
         except BaseException as error:  # raised again in the caller's thread
             return error

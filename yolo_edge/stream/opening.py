@@ -69,7 +69,7 @@ def _open(name: SourceName, reconnect: float, topic: str | None, bits: int | Non
     raise YoloEdgeError(f"{redacted(text)}: {cause}.{hint}")
 
 
-def _images(name: str, paths: Sequence[Path]) -> Source:
+def image_files(name: str, paths: Sequence[Path]) -> Source:
     def captures(stop: threading.Event) -> Generator[Capture, None, None]:
         for path in paths:
             try:
@@ -84,5 +84,5 @@ def _files(name: str, paths: Sequence[Path]) -> list[Source]:
     sources: list[Source] = []
     for are_videos, run in groupby(paths, is_video):
         files = list(run)
-        sources += map(video.video_file, files) if are_videos else [_images(name, files)]
+        sources += map(video.video_file, files) if are_videos else [image_files(name, files)]
     return sources

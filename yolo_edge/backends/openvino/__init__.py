@@ -16,6 +16,7 @@ from yolo_edge.backends.openvino.runtime import (
     device_of,
     library,
     takes_free_shapes,
+    threads_for_each,
 )
 from yolo_edge.backends.openvino.sessions import (
     OpenVinoBranches,
@@ -30,6 +31,7 @@ from yolo_edge.errors import YoloEdgeError
 from yolo_edge.geometry import InputSize
 from yolo_edge.host.letterbox import input_for
 from yolo_edge.host.pipeline import HostPipeline
+from yolo_edge.host.side_by_side import WIDTH, SideBySide
 from yolo_edge.images import Image
 from yolo_edge.progress import Progress, silent
 
@@ -83,9 +85,12 @@ def compile(
 def load(bundle: Bundle, precision: Precision, options: Options) -> Loaded:
     compiled = compile(bundle, precision, options, BuildOptions(), silent)
     entry = compiled.entry
-    pipeline = _pipeline(entry.folder, entry.files, bundle, precision, options, options.imgsz)
+    make = partial(_pipeline, entry.folder, entry.files, bundle, precision, imgsz=options.imgsz)
+    side_by_side = None
+    if threads := threads_for_each(WIDTH, options):
+        side_by_side = SideBySide(partial(make, replace(options, threads=threads), pinned=False))
     agreement = agreement_of(_graph(bundle, precision), compiled.entry)
-    return Loaded(pipeline, compiled.executes, agreement)
+    return Loaded(make(options), compiled.executes, agreement, side_by_side)
 
 
 def profile(
@@ -122,12 +127,13 @@ def _pipeline(
     precision: Precision,
     options: Options,
     imgsz: InputSize,
+    pinned: bool = True,
 ) -> HostPipeline:
-    device, config = device_of(options.device), config_for(precision, options)
+    device, config = device_of(options.device), config_for(precision, options, pinned)
     compiled = partial(through_cache, hashes) if hashes else compiled_model
     graph, branches = _graph(bundle, precision), None
     if graph.branches:  # on the CPU whatever runs the trunk: their shapes keep changing
-        on_cpu = config_for("fp32", replace(options, device="CPU"))
+        on_cpu = config_for("fp32", replace(options, device="CPU"), pinned)
         branches = OpenVinoBranches(compiled(folder / _BRANCHES_IR, "CPU", on_cpu, None))
     trunk = partial(compiled, folder / _IR, device, config)
     if takes_free_shapes(precision, device):

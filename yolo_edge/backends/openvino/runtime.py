@@ -9,12 +9,14 @@ from yolo_edge.bundle import Precision
 from yolo_edge.errors import UnavailableError
 
 
-def config_for(precision: Precision, options: Options) -> dict[str, Any]:
+def config_for(precision: Precision, options: Options, pinned: bool = True) -> dict[str, Any]:
     device = device_of(options.device)
     abilities = core().get_property(device, "OPTIMIZATION_CAPABILITIES")
     config: dict[str, Any] = {"PERFORMANCE_HINT": "LATENCY"}
     if options.threads and device == "CPU":
         config["INFERENCE_NUM_THREADS"] = options.threads
+    if not pinned:  # else models that run at once would all take the first cores
+        config["ENABLE_CPU_PINNING"] = False
     # Left alone, OpenVINO computes "FP32" in 16 bits wherever it can.
     kinds = {"fp32": ["FP32"], "fp16": ["BF16", "FP16"], "int8": ["INT8"]}[precision]
     kind = next((kind for kind in kinds if kind in abilities), None)
@@ -23,6 +25,15 @@ def config_for(precision: Precision, options: Options) -> dict[str, Any]:
     if precision != "int8" or device == "CPU":
         config["INFERENCE_PRECISION_HINT"] = {"BF16": "bf16", "FP16": "f16"}.get(kind, "f32")
     return config
+
+
+def threads_for_each(models: int, options: Options) -> int:
+    """If that many ran at once; 0 if the CPU's threads cannot be shared out evenly."""
+    if device_of(options.device) != "CPU":
+        return 0
+    _, usable = core().get_property("CPU", "RANGE_FOR_STREAMS")
+    each, spare = divmod(min(options.threads or usable, usable), models)
+    return 0 if spare else int(each)
 
 
 def takes_free_shapes(precision: Precision, device: str) -> bool:
