@@ -1,6 +1,7 @@
 """Large batches and long recordings run two frames at a time, and must not show it."""
 
 import threading
+import time
 from unittest import mock
 
 import cv2
@@ -43,7 +44,11 @@ def test_a_large_batch_of_mixed_shapes_keeps_its_order(detector, pictures):
     before = helpers()
     singly = [detector(picture, 0.05) for picture in mixed]
     assert helpers() == before
-    assert_alike(detector.batch(mixed, 0.05), singly)
+    began = time.perf_counter()
+    together = detector.batch(mixed, 0.05)
+    elapsed = (time.perf_counter() - began) * 1e3
+    assert_alike(together, singly)
+    assert 0 < sum(sum(found.timing.values()) for found in together) <= elapsed
     assert len(set(helpers()) - set(before)) == 2
     detector.close()
     assert set(helpers()) <= set(before)

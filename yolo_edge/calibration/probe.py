@@ -43,7 +43,8 @@ class Probe:
             inputs = [values[name_of(value)] if value else None for value in node.inputs]
             values.update(zip(map(name_of, node.outputs), run_node(node, inputs), strict=True))
         change = self._random_change([values[name] for name in self._head.output_names])
-        gradients = torch.autograd.grad(change, [values[name] for name in differentiate])
+        wanted = [values[name] for name in differentiate]
+        gradients = torch.autograd.grad(change, wanted) if wanted else ()
         return Observation(
             {name: value.detach() for name, value in values.items()},
             dict(zip(differentiate, gradients, strict=True)),

@@ -35,10 +35,13 @@ class SideBySide:
         started: list[Future[Detections]] = []
         try:
             started += (self.start(frame, thresholds) for frame in frames)
-            return [future.result() for future in started]
+            results = [future.result() for future in started]
         finally:
             for future in started:  # after Ctrl-C or an error
                 future.cancel()
+        for found in results:  # its share of the batch's time
+            found.timing.update({stage: ms / WIDTH for stage, ms in found.timing.items()})
+        return results
 
     def _detect(self, frame: Picture, thresholds: Thresholds) -> Detections:
         pipeline = self._idle.get()
