@@ -82,47 +82,63 @@ def _add_branch(graph: ir.Graph, branch: Branch, level: int, grid: list[NDArray[
         for stage in _STAGES
     ]
     graph.inputs.extend([features, *taps])
-    rows_of, patches_of = {branch.features: features}, {}
+    # Kept flat between products, or OpenVINO would fuse each activation into one. Its fused product
+    # is slower, and is compiled again for every number of rows.
+    flat_of: dict[ir.Value, ir.Value] = {}
+    widths, patches_of = {branch.features: width}, {}
 
-    def patches(value: ir.Value, channels: int, name: str) -> ir.Value:
-        rows, depth = rows_of[value], branch.depths[value]
+    def reshaped(value: ir.Value, name: str, *sizes: int) -> ir.Value:
+        shape = add_constant(graph, f"{name}/shape", np.array([-1, *sizes], np.int64))
+        return add_node(graph, "Reshape", [value, shape], name)
+
+    def rows_of(value: ir.Value, name: str) -> ir.Value:
+        return reshaped(flat_of[value], f"{name}/rows", widths[value])
+
+    def patches(value: ir.Value, name: str) -> ir.Value:
+        rows, depth = features, branch.depths[value]
         if depth > 0:
-            rows = with_zero_row(graph, rows, np.zeros(channels, np.float32), f"{name}/padded")
-        rows = add_node(graph, "Gather", [rows, taps[depth]], f"{name}/patches")
-        flat = add_constant(graph, f"{name}/shape", np.array([-1, 9 * channels], np.int64))
-        rows = add_node(graph, "Reshape", [rows, flat], f"{name}/rows")
+            zeros = np.zeros(widths[value], np.float32)
+            rows = with_zero_row(graph, rows_of(value, name), zeros, f"{name}/padded")
+        rows = add_node(graph, "Gather", [rows, taps[depth]], f"{name}/taps")
+        rows = reshaped(rows, f"{name}/patches", 9 * widths[value])
         if depth == 0 and grid:
             rows = add_node(graph, "Cast", [rows], f"{name}/floats", to=ir.DataType.FLOAT)
         return rows
 
     for node in branch.nodes:
         name, inputs = name_of(node), [value for value in node.inputs if value]
+        source, output = next(value for value in inputs if value in widths), node.outputs[0]
         if node.op_type == "Conv":
-            source, weights = inputs[0], array_of(inputs[1])
-            if weights.shape[2] == 3 and source not in patches_of:
-                patches_of[source] = patches(source, weights.shape[1], name)
+            weights = array_of(inputs[1])
             matrix = weights.transpose(0, 2, 3, 1).reshape(len(weights), -1)
             bias = array_of(inputs[2]) if inputs[2:] else np.zeros(len(matrix), np.float32)
             if source is branch.features and grid:  # the matrix takes the codes as they are
                 matrix = matrix * grid[0]
                 bias = bias - matrix.sum(1) * np.float32(grid[1])
-            terms = [(patches_of if weights.shape[2] == 3 else rows_of)[source]]
-            terms += [add_constant(graph, f"{name}/weights", matrix)]
-            terms += [add_constant(graph, f"{name}/bias", bias)]
-            rows_of[node.outputs[0]] = add_node(graph, "Gemm", terms, name, transB=1)
+            if weights.shape[2] == 3 and source not in patches_of:
+                patches_of[source] = patches(source, name)
+            terms = [patches_of[source] if weights.shape[2] == 3 else rows_of(source, name)]
+            terms += [add_constant(graph, f"{name}/{n}", v) for n, v in enumerate((matrix, bias))]
+            rows = add_node(graph, "Gemm", terms, name, transB=1)
+            flat_of[output], widths[output] = reshaped(rows, f"{name}/flat"), len(matrix)
+        elif node.op_type == "Concat":
+            terms = [rows_of(value, f"{name}/{n}") for n, value in enumerate(inputs)]
+            flat_of[output] = reshaped(
+                add_node(graph, "Concat", terms, name, axis=1), f"{name}/flat"
+            )
+            widths[output] = sum(widths[value] for value in inputs)
         else:
             terms = [
-                rows_of.get(value) or add_constant(graph, f"{name}/{n}", array_of(value).ravel())
+                flat_of.get(value) or add_constant(graph, f"{name}/{n}", array_of(value).ravel())
                 for n, value in enumerate(inputs)
             ]
-            settings = attributes_of(node)
-            rows_of[node.outputs[0]] = add_node(graph, node.op_type, terms, name, **settings)
+            flat_of[output] = add_node(graph, node.op_type, terms, name, **attributes_of(node))
+            widths[output] = widths[source]
 
-    dense = branch.nodes[-1].outputs[0]
-    assert dense.shape is not None
-    boxes = rows_of[dense]
+    last = branch.nodes[-1].outputs[0]
+    boxes = rows_of(last, f"boxes_{level}")
     boxes.name, boxes.type = f"boxes_{level}", ir.TensorType(ir.DataType.FLOAT)
-    boxes.shape = ir.Shape([f"second_cells_{level}", dense.shape[1]])
+    boxes.shape = ir.Shape([f"second_cells_{level}", widths[last]])
     graph.outputs.append(boxes)
     return features
 

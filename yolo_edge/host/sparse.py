@@ -40,8 +40,8 @@ def _neighbours(rows: int, columns: int) -> NDArray[np.int32]:
 
 
 def _padded(taps: NDArray[np.int32]) -> NDArray[np.int32]:
-    """To one of a few lengths, since a back end makes new kernels for each that it meets."""
-    step = 1 << max(len(taps).bit_length() - 2, 4)
+    """To one of a few lengths, since a back end may keep new kernels for each that it meets."""
+    step = 1 << max(len(taps).bit_length() - 3, 2)
     padded = np.zeros((round_up(len(taps), step), 9), np.int32)
     padded[: len(taps)] = taps
     return padded
