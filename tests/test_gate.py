@@ -13,7 +13,7 @@ from yolo_edge.agreement import agreement, sketch
 from yolo_edge.calibration import gate
 from yolo_edge.exporter import export, gating
 from yolo_edge.exporter.reference import synthetic_frames
-from yolo_edge.host import pipeline
+from yolo_edge.host import sparse
 from yolo_edge.images import find_images
 
 STORED = FIXTURES / "format-2-gated"  # never replace it: it must always open
@@ -32,7 +32,7 @@ def test_yolov8n_scores_few_cells_and_keeps_its_objects_on_other_pictures(data, 
     options = ["--calib", calib, "--imgsz", 256, "--target", "host", "--gate"]
     assert "The gates alone agree" in cli("export", model, "-o", "gated", *options)
     pictures = find_images(data / "coco_val" / "images")[:60]
-    with mock.patch.object(pipeline, "sparse_bins", wraps=pipeline.sparse_bins) as read:
+    with mock.patch.object(sparse, "sparse_bins", wraps=sparse.sparse_bins) as read:
         gated = Detector("gated", "openvino", "int8", imgsz=(256, 256))
         read.reset_mock()
         found = gated.batch(pictures, conf=0.1)

@@ -1,6 +1,6 @@
 """The seams of the runtime."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from yolo_edge.detections import Detections
 from yolo_edge.frames import Picture, Pinned
+from yolo_edge.geometry import Shape
 from yolo_edge.thresholds import Thresholds
 
 # In the order of `Head.output_names`, each (1, rows, columns, channels). A trunk gives each
@@ -30,6 +31,10 @@ class Session(Protocol):
     """A letterboxed (1, height, width, 3) BGR tensor to raw heads, valid until the next call."""
 
     def __call__(self, tensor: NDArray[np.uint8]) -> RawHeads: ...
+
+
+# From the input's shape, and the rows of padding that it will have at least, above and below.
+SessionFor = Callable[[Shape, int], Session]
 
 
 class BranchSession(Protocol):

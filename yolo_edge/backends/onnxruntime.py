@@ -25,8 +25,10 @@ from yolo_edge.bundle import Bundle, Graph, Precision
 from yolo_edge.errors import UnavailableError
 from yolo_edge.geometry import InputSize
 from yolo_edge.head import Head
+from yolo_edge.host.candidates import DENSE
 from yolo_edge.host.letterbox import input_for
 from yolo_edge.host.pipeline import HostPipeline
+from yolo_edge.host.sparse import sparse
 from yolo_edge.images import Image
 from yolo_edge.pipeline import RawHeads
 from yolo_edge.progress import Progress, silent
@@ -78,10 +80,9 @@ def pipeline_of(
     gated: bool = False,
 ) -> HostPipeline:
     """From a whole graph, or from a trunk and its branches."""
-    trunk, *branches = (OnnxRuntimeSession(graph, threads) for graph in graphs)
-    return HostPipeline(
-        lambda shape: trunk, head, imgsz, branches[0].run if branches else None, gated
-    )
+    trunk, *rest = (OnnxRuntimeSession(graph, threads) for graph in graphs)
+    branches = sparse(rest[0].run, gated) if rest else DENSE
+    return HostPipeline(lambda shape, margin: trunk, head, imgsz, branches)
 
 
 def describe(device: str | None) -> str:

@@ -30,7 +30,7 @@ class TorchDetector(Detector):
         if options.threads:
             torch.set_num_threads(options.threads)
         session = _Session(self.bundle.verified(graph.file), device)
-        pipeline = HostPipeline(lambda shape: session, self.bundle.head, options.imgsz)
+        pipeline = HostPipeline(lambda shape, margin: session, self.bundle.head, options.imgsz)
         where = torch.cuda.get_device_name(device) if on_gpu else "the CPU"
         return REFERENCE, "fp32", Loaded(pipeline, f"fp32, eagerly, on {where}", graph.agreement)
 

@@ -20,7 +20,9 @@ class Reference:
         self.network, self.head, self.imgsz = network, network.head, imgsz
 
     def pipeline(self, imgsz: InputSize | None = None) -> Pipeline:
-        return HostPipeline(lambda shape: self.network.session, self.head, imgsz or self.imgsz)
+        return HostPipeline(
+            lambda shape, margin: self.network.session, self.head, imgsz or self.imgsz
+        )
 
 
 def sketch_all(

@@ -1,7 +1,7 @@
 """Frames to detections around any `Session`."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from time import perf_counter
 
@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 from yolo_edge.detections import Detections
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.frames import Picture
-from yolo_edge.geometry import InputSize, Placement, Shape, input_shape
+from yolo_edge.geometry import InputSize, Placement, Shape, input_shape, place
 from yolo_edge.head import Head
 from yolo_edge.host.candidates import DENSE, Branches
 from yolo_edge.host.decode import decode
 from yolo_edge.host.letterbox import Letterbox
-from yolo_edge.host.sparse import sparse_bins
-from yolo_edge.pipeline import BranchSession, RawHeads, Session, stage_timing
+from yolo_edge.pipeline import RawHeads, SessionFor, stage_timing
 from yolo_edge.results import detections_from, top_classes
 from yolo_edge.thresholds import Thresholds
 
@@ -27,32 +26,33 @@ _INPUTS_KEPT = 8
 class HostPipeline:
     def __init__(
         self,
-        session_for: Callable[[Shape], Session],
+        session_for: SessionFor,
         head: Head,
         imgsz: InputSize,
-        branches: BranchSession | None = None,  # if the sessions run only a trunk
-        gated: bool = False,
+        branches: Branches = DENSE,
     ) -> None:
-        self._head, self._imgsz = head, imgsz
-        self._branches = Branches(partial(sparse_bins, branches), gated) if branches else DENSE
+        self._head, self._imgsz, self._branches = head, imgsz, branches
         self._lock = threading.Lock()  # the input tensor and the session's outputs are reused
 
-        self._session_for: Callable[[Shape], Session] | None = session_for
+        self._session_for: SessionFor | None = session_for
         self._letterbox_for = lru_cache(_INPUTS_KEPT)(partial(Letterbox, head=head))
 
     def __call__(self, frames: Sequence[Picture], thresholds: Thresholds) -> list[Detections]:
         shapes = [input_shape(f.shape[:2], self._imgsz, self._head.alignment) for f in frames]
-        found = {}
+        pairs, found = zip(frames, shapes, strict=True), {}
+        margin = min((place(f.shape[:2], s, self._head.resize).top for f, s in pairs), default=0)
         with self._lock:
             # Shape by shape, so that a mixed batch specialises to each only once.
             for index in sorted(range(len(frames)), key=shapes.__getitem__):
-                found[index] = self._detect(frames[index], shapes[index], thresholds)
+                found[index] = self._detect(frames[index], shapes[index], margin, thresholds)
         return [found[index] for index in range(len(frames))]
 
-    def _detect(self, frame: Picture, shape: Shape, thresholds: Thresholds) -> Detections:
+    def _detect(
+        self, frame: Picture, shape: Shape, margin: int, thresholds: Thresholds
+    ) -> Detections:
         if self._session_for is None:
             raise YoloEdgeError("This Detector is closed.")
-        letterbox, session = self._letterbox_for(shape), self._session_for(shape)
+        letterbox, session = self._letterbox_for(shape), self._session_for(shape, margin)
         start = perf_counter()
         placement = letterbox.fill(frame)
         prepared = perf_counter()

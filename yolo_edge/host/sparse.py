@@ -4,15 +4,19 @@ A branch is two 3x3 convolutions. The second is needed at the passing cells, and
 and their neighbours. "Taps" name the nine rows that each convolution reads for a cell.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from yolo_edge.geometry import round_up
-from yolo_edge.host.candidates import Cells
+from yolo_edge.host.candidates import Branches, Cells
 from yolo_edge.pipeline import BranchSession, RawHeads
+
+
+def sparse(session: BranchSession, gated: bool) -> Branches:
+    return Branches(partial(sparse_bins, session), gated)
 
 
 def sparse_bins(branches: BranchSession, maps: RawHeads, cells: Cells) -> list[NDArray[np.float32]]:

@@ -8,7 +8,9 @@ from typing import Any
 
 from yolo_edge import cache
 from yolo_edge.backends.interface import PROFILED_RUNS, Compiled, Loaded, Profile, agreement_of
-from yolo_edge.backends.openvino.compiling import compiled_model, through_cache
+from yolo_edge.backends.openvino.compiling import Source, compiled_model, through_cache
+from yolo_edge.backends.openvino.rewrites import camera_shapes
+from yolo_edge.backends.openvino.rewrites.margins import useful_margin
 from yolo_edge.backends.openvino.runtime import (
     config_for,
     core,
@@ -28,10 +30,12 @@ from yolo_edge.backends.options import BuildOptions, Options
 from yolo_edge.backends.self_test import identity_of, run_self_test, stored_answers
 from yolo_edge.bundle import Bundle, Graph, Precision
 from yolo_edge.errors import YoloEdgeError
-from yolo_edge.geometry import InputSize
+from yolo_edge.geometry import InputSize, place
+from yolo_edge.host.candidates import DENSE
 from yolo_edge.host.letterbox import input_for
 from yolo_edge.host.pipeline import HostPipeline
 from yolo_edge.host.side_by_side import WIDTH, SideBySide
+from yolo_edge.host.sparse import sparse
 from yolo_edge.images import Image
 from yolo_edge.progress import Progress, silent
 
@@ -98,10 +102,10 @@ def profile(
 ) -> Profile:
     folder = compile(bundle, precision, options, BuildOptions(), silent).entry.folder
     tensor = input_for(frames[0], options.imgsz, bundle.head)
-    config = config_for(precision, options) | {"PERF_COUNT": True}
-    session = OpenVinoSession(
-        compiled_model(folder / _IR, device_of(options.device), config, tensor.shape[1:3])
-    )
+    source, shape = _trunk(folder, bundle, precision, options, options.imgsz), tensor.shape[1:3]
+    source = replace(source, config=source.config | {"PERF_COUNT": True})
+    margin = place(frames[0].shape[:2], shape, bundle.head.resize).top
+    session = OpenVinoSession(compiled_model(source, shape, useful_margin(margin)))
     for _ in range(PROFILED_RUNS):
         session(tensor)
     return Profile(session.layer_times())
@@ -120,6 +124,19 @@ def _save(model: Any, path: Path, half: bool) -> None:
         ) from error
 
 
+def _trunk(
+    folder: Path,
+    bundle: Bundle,
+    precision: Precision,
+    options: Options,
+    imgsz: InputSize,
+    pinned: bool = True,
+) -> Source:
+    device = device_of(options.device)
+    tuned = camera_shapes(imgsz, bundle.head.alignment) if device == "CPU" else frozenset()
+    return Source(folder / _IR, device, precision, config_for(precision, options, pinned), tuned)
+
+
 def _pipeline(
     folder: Path,
     hashes: dict[str, str] | None,  # of the folder's files, once it is in the cache
@@ -129,15 +146,16 @@ def _pipeline(
     imgsz: InputSize,
     pinned: bool = True,
 ) -> HostPipeline:
-    device, config = device_of(options.device), config_for(precision, options, pinned)
     compiled = partial(through_cache, hashes) if hashes else compiled_model
-    graph, branches = _graph(bundle, precision), None
+    graph, branches = _graph(bundle, precision), DENSE
     if graph.branches:  # on the CPU whatever runs the trunk: their shapes keep changing
         on_cpu = config_for("fp32", replace(options, device="CPU"), pinned)
-        branches = OpenVinoBranches(compiled(folder / _BRANCHES_IR, "CPU", on_cpu, None))
-    trunk = partial(compiled, folder / _IR, device, config)
-    if takes_free_shapes(precision, device):
-        session_for = fixed_then_free(trunk)
+        session = OpenVinoBranches(compiled(Source(folder / _BRANCHES_IR, "CPU", "fp32", on_cpu)))
+        branches = sparse(session, graph.gated)
+    trunk = _trunk(folder, bundle, precision, options, imgsz, pinned)
+    if takes_free_shapes(precision, trunk.device):
+        session_for = fixed_then_free(partial(compiled, trunk), trunk.tuned)
     else:
-        session_for = fixed_only(trunk, (folder / _IR).with_suffix(".bin").stat().st_size, imgsz)
-    return HostPipeline(session_for, bundle.head, imgsz, branches, graph.gated)
+        weight_bytes = trunk.ir.with_suffix(".bin").stat().st_size
+        session_for = fixed_only(partial(compiled, trunk), weight_bytes, imgsz)
+    return HostPipeline(session_for, bundle.head, imgsz, branches)

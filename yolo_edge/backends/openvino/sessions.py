@@ -3,30 +3,35 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import cache as once
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from yolo_edge.backends.openvino.rewrites.margins import useful_margin
 from yolo_edge.backends.openvino.runtime import library
 from yolo_edge.geometry import InputSize, Shape, largest_shape
-from yolo_edge.pipeline import RawHeads
+from yolo_edge.pipeline import RawHeads, SessionFor
 
-_OWN_MODELS = 3  # enough for a robot's cameras
+_OTHER_MODELS, _LEAST_KEPT = 2, 3  # enough for a robot's cameras
 _MEMORY_SHARE = 1 / 16  # of the machine's
 
-Compile = Callable[[Shape | None], Any]
+Compile = Callable[[Shape | None, int], Any]  # for a shape and a margin
 
 
 class OpenVinoSession:
     def __init__(self, compiled: Any) -> None:
         self._request = compiled.create_infer_request()
+        self._height = compiled.input().partial_shape[1].get_min_length()  # 0 if it is free
         self._bound: NDArray[np.uint8] | None = None
 
     def __call__(self, tensor: NDArray[np.uint8]) -> RawHeads:
         if tensor is not self._bound:
-            self._request.set_input_tensor(library().Tensor(tensor, shared_memory=True))
+            height = tensor.shape[1]
+            spare = (height - (self._height or height)) // 2
+            middle = tensor[:, spare : height - spare]
+            self._request.set_input_tensor(library().Tensor(middle, shared_memory=True))
             self._bound = tensor
         return list(self._request.infer(share_outputs=True).values())
 
@@ -47,28 +52,43 @@ class OpenVinoBranches:
         return list(request.infer(share_outputs=True).values())
 
 
-def fixed_then_free(compile: Compile) -> Callable[[Shape], OpenVinoSession]:
-    """The first shapes get a model each. The rest, as photographs have, share one with free shapes.
+class _ForShape:
+    """A camera's frames all have the first one's margin. One that has less ends the skipping."""
 
-    That one runs an eighth slower, but each model of its own costs twenty frames' time to make.
+    def __init__(self, compile: Compile, shape: Shape | None) -> None:
+        self._compile, self._shape = compile, shape
+        self._session: OpenVinoSession | None = None
+        self._margin = 0
+
+    def session(self, margin: int) -> OpenVinoSession:
+        if self._session is None or margin < self._margin:
+            margin = useful_margin(margin) if self._shape and self._session is None else 0
+            self._session = OpenVinoSession(self._compile(self._shape, margin))
+            self._margin = margin
+        return self._session
+
+
+def fixed_then_free(compile: Compile, always: frozenset[Shape]) -> SessionFor:
+    """The shapes in `always` get a model each, and so do the first others.
+
+    The rest, as photographs have, share one with free shapes. That runs slower, but a model of
+    its own takes as long to make as dozens of frames take to run.
     """
-    session_of = once(lambda shape: OpenVinoSession(compile(shape)))
-    own: set[Shape] = set()
+    model_for, own = once(partial(_ForShape, compile)), set(always)
 
-    def session_for(shape: Shape) -> OpenVinoSession:
-        if len(own) < _OWN_MODELS:
+    def session_for(shape: Shape, margin: int) -> OpenVinoSession:
+        if len(own) < len(always) + _OTHER_MODELS:
             own.add(shape)
-        return session_of(shape if shape in own else None)
+        return model_for(shape if shape in own else None).session(margin)
 
     return session_for
 
 
-def fixed_only(
-    compile: Compile, weight_bytes: int, imgsz: InputSize
-) -> Callable[[Shape], OpenVinoSession]:
+def fixed_only(compile: Compile, weight_bytes: int, imgsz: InputSize) -> SessionFor:
     """Every shape gets a model, and as many are kept as memory allows."""
     height, width = largest_shape(imgsz)
     each = 6 * weight_bytes + 100 * height * width  # about what YOLOv8n takes
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else 0
-    kept = max(_OWN_MODELS, int(_MEMORY_SHARE * memory / each))
-    return lru_cache(kept)(lambda shape: OpenVinoSession(compile(shape)))
+    kept = max(_LEAST_KEPT, int(_MEMORY_SHARE * memory / each))
+    model_for = lru_cache(kept)(partial(_ForShape, compile))
+    return lambda shape, margin: model_for(shape).session(margin)

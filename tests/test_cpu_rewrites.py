@@ -1,0 +1,176 @@
+"""What OpenVINO's CPU models are rewritten to, against the plain models and NumPy."""
+
+from unittest import mock
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx import TensorProto, helper, numpy_helper
+
+from support import assert_same, frames_of
+from yolo_edge import Detector
+from yolo_edge.backends.openvino import rewrites
+from yolo_edge.backends.openvino.rewrites import winograd
+from yolo_edge.backends.openvino.rewrites.editing import nodes_of
+from yolo_edge.backends.openvino.rewrites.margins import skip_margins
+from yolo_edge.backends.openvino.rewrites.silu import cheapen_silu
+from yolo_edge.backends.openvino.runtime import core
+from yolo_edge.backends.openvino.sessions import OpenVinoSession
+from yolo_edge.images import find_images, read_image
+
+node = helper.make_node
+SILU = [node("Sigmoid", ["x"], ["gate"]), node("Mul", ["x", "gate"], ["silu"])]
+
+
+def model_of(nodes, shape, **constants):
+    graph = helper.make_graph(
+        nodes,
+        "test",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
+        [onnx.ValueInfoProto(name=nodes[-1].output[0])],
+        [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+    return core().read_model(model.SerializeToString())
+
+
+def compiled(model):
+    return core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+
+
+def true_silu(x):
+    return torch.nn.functional.silu(torch.tensor(x, dtype=torch.float64)).numpy()
+
+
+RAMP = np.float32([*np.linspace(-40, 40, 8188), -1e4, -300, 300, 1e4]).reshape(1, 32, 16, 16)
+
+
+def test_the_polynomial_is_close_to_silu_everywhere():
+    model = model_of(SILU, RAMP.shape)
+    cheapen_silu(model)
+    assert not nodes_of(model, "Sigmoid")
+    np.testing.assert_allclose(compiled(model)(RAMP)[0], true_silu(RAMP), rtol=1e-6, atol=0.0014)
+
+
+@pytest.mark.parametrize(
+    ("scale", "zero", "gives_codes"),
+    [(0.02, 14, True), (0.1, 3, True), (0.6, 0, True), (0.05, 128, True), (0.02, 5, False)],
+)
+def test_its_codes_are_the_nearest_and_never_wrap(scale, zero, gives_codes):
+    quantise = node("QuantizeLinear", ["silu", "scale", "zero"], ["codes"])
+    model = model_of([*SILU, quantise], RAMP.shape, scale=np.float32(scale), zero=np.uint8(zero))
+    cheapen_silu(model)
+    assert bool(nodes_of(model, "FakeQuantize")) != gives_codes
+    exact = (true_silu(RAMP) / scale + zero).clip(0, 255)
+    assert np.abs(compiled(model)(RAMP)[0] - exact).max() <= 0.5 + 0.0014 / scale
+
+
+def test_a_sigmoid_that_gates_something_else_is_kept():
+    nodes = [SILU[0], node("Relu", ["x"], ["other"]), node("Mul", ["other", "gate"], ["gated"])]
+    model = model_of(nodes, RAMP.shape)
+    cheapen_silu(model)
+    assert nodes_of(model, "Sigmoid")
+
+
+def convolving(inputs, outputs, size, **settings):
+    """A model of Conv, SiLU and the same again, with an input and PyTorch's answer."""
+    random, settings = np.random.default_rng(0), {"pads": [1] * 4, "strides": [1, 1]} | settings
+    x = random.normal(size=(1, inputs, *size)).astype(np.float32)
+    shapes = {"w": (outputs, inputs, 3, 3), "v": (outputs, outputs, 3, 3), "b": (outputs,)}
+    given = {name: random.normal(0, 0.04, s).astype(np.float32) for name, s in shapes.items()}
+    nodes = [
+        node("Conv", ["x", "w", "b"], ["y"], **settings),
+        node("Sigmoid", ["y"], ["gate"]),
+        node("Mul", ["y", "gate"], ["silu"]),
+        node("Conv", ["silu", "v"], ["z"], **settings),
+    ]
+    first, second, bias = (torch.tensor(array).double() for array in given.values())
+    functional, layout = torch.nn.functional, (settings["strides"], settings["pads"][0])
+    hidden = functional.silu(functional.conv2d(torch.tensor(x).double(), first, bias, *layout))
+    return model_of(nodes, x.shape, **given), x, functional.conv2d(hidden, second, None, *layout)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "size", "settings", "rewritten"),
+    [
+        (64, 64, (16, 16), {}, 2),
+        (64, 80, (13, 23), {}, 2),
+        (96, 64, (3, 70), {}, 2),
+        (16, 64, (16, 16), {}, 1),
+        (64, 64, (8, 8), {}, 0),
+        (64, 64, (32, 32), {"strides": [2, 2]}, 0),
+        (64, 64, (20, 20), {"pads": [0] * 4}, 0),
+    ],
+)
+def test_winograd_gives_the_convolution(inputs, outputs, size, settings, rewritten):
+    model, x, expected = convolving(inputs, outputs, size, **settings)
+    winograd.use_winograd(model)
+    assert len(nodes_of(model, "Convolution")) == 2 - rewritten
+    np.testing.assert_allclose(compiled(model)(x)[0], expected, rtol=0, atol=1e-4)
+
+
+def test_winograd_stops_at_its_budget(monkeypatch):
+    monkeypatch.setattr(winograd, "_MOST_BYTES", 64 * 64 * 36 * 4)
+    model, x, expected = convolving(64, 64, (16, 16))
+    winograd.use_winograd(model)
+    assert len(nodes_of(model, "Convolution")) == 1
+    np.testing.assert_allclose(compiled(model)(x)[0], expected, rtol=0, atol=1e-4)
+
+
+def trunk(bundle, precision, shape):
+    model = core().read_model(bundle / f"host-{precision}.onnx")
+    model.reshape([1, *shape, 3])
+    return model
+
+
+def assert_margins_change_nothing(bundle, precision, shape, margin):
+    """On noise, which would show any row that is lost."""
+    plain, short = (trunk(bundle, precision, shape) for _ in range(2))
+    skip_margins(short, margin)
+    assert short.input().shape[1] < shape[0]
+    tensor = np.full((1, *shape, 3), 114, np.uint8)
+    tensor[:, margin:-margin] = np.random.default_rng(0).integers(256, size=tensor.shape)[
+        :, margin:-margin
+    ]
+    expected, found = (OpenVinoSession(compiled(model))(tensor) for model in (plain, short))
+    for this, that in zip(expected, found, strict=True):
+        np.testing.assert_allclose(that, this, rtol=0, atol=0 if precision == "int8" else 1e-4)
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp32"])
+@pytest.mark.parametrize(("shape", "margin"), [((320, 320), 40), ((640, 96), 136)])
+def test_skipping_the_margins_is_exact(real_bundle, precision, shape, margin):
+    assert_margins_change_nothing(real_bundle, precision, shape, margin)
+
+
+def test_skipping_is_exact_where_the_first_layer_reaches_stride_8(tiny_bundle):
+    assert_margins_change_nothing(tiny_bundle, "fp32", (256, 128), 64)
+
+
+def test_a_margin_that_the_first_layers_see_across_is_not_skipped(real_bundle):
+    model = trunk(real_bundle, "int8", (320, 320))
+    skip_margins(model, 32)
+    assert model.input().shape[1] == 320
+
+
+@pytest.mark.parametrize("imgsz", [(320, 320), 320])
+def test_a_result_does_not_depend_on_the_frames_before(real_bundle, data, imgsz):
+    picture = read_image(find_images(data / "coco_val" / "images")[0])
+    sizes = [(180, 320), (240, 320), (100, 320), (320, 320), (320, 200), (320, 100), (50, 320)]
+    frames = [picture[:height, :width] for height, width in sizes]
+    with Detector(real_bundle, "openvino", "int8", imgsz=imgsz) as detector:
+        forwards = [detector(frame, 0.05) for frame in frames]
+    with Detector(real_bundle, "openvino", "int8", imgsz=imgsz) as detector:
+        backwards = [detector(frame, 0.05) for frame in frames[::-1]]
+    assert sum(map(len, forwards)) > 10
+    assert_same(forwards, backwards[::-1])
+
+
+def test_frames_of_many_heights_compile_twice_at_most(tiny_bundle, empty_cache):
+    picture = np.tile(frames_of(tiny_bundle)[0], (3, 3, 1))
+    detector = Detector(tiny_bundle, "openvino", "fp32", imgsz=(256, 256))
+    with mock.patch.object(rewrites, "skip_margins", wraps=skip_margins) as skipping:
+        for height in (64, 32, 64, 96, 32, 256, 64):
+            detector(picture[:height, :256])
+    assert [call.args[1] for call in skipping.call_args_list] == [96]

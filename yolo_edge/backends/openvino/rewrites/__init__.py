@@ -1,0 +1,35 @@
+"""Rewrites for one CPU and one input shape, which is why no bundle can hold them."""
+
+from typing import Any
+
+import cv2
+
+from yolo_edge.backends.openvino.rewrites.margins import skip_margins
+from yolo_edge.backends.openvino.rewrites.silu import cheapen_silu
+from yolo_edge.backends.openvino.rewrites.winograd import use_winograd
+from yolo_edge.bundle import Precision
+from yolo_edge.geometry import InputSize, Shape, input_shape
+
+_AVX2 = 11  # OpenCV's number for it
+_CAMERAS = ((9, 16), (3, 4))
+
+
+def camera_shapes(imgsz: InputSize, alignment: int) -> frozenset[Shape]:
+    """The inputs that get the rewrites: a pinned one, or those of most cameras.
+
+    The rewrites need a fixed shape, and move INT8's rounding. So that a frame's result never
+    depends on the frames before it, the shapes that may share a model with free ones get none.
+    """
+    return frozenset(input_shape(camera, imgsz, alignment) for camera in _CAMERAS)
+
+
+def rewrite_for_cpu(model: Any, precision: Precision, margin: int) -> None:
+    """`margin` is how many rows of padding every input will have, above and below."""
+    if margin:
+        skip_margins(model, margin)
+    if not cv2.checkHardwareSupport(_AVX2):
+        return  # the other two trade arithmetic for memory traffic, which is measured only on x86
+    if precision == "int8":
+        cheapen_silu(model)
+    if precision == "fp32":
+        use_winograd(model)
