@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 import pytest
 
-from support import FIXTURES, frames_of
+from support import FIXTURES, assert_same, frames_of, succeeded, yolo_edge
 from tiny import export_tiny
 from yolo_edge import Detector, YoloEdgeError
 from yolo_edge.agreement import agreement, sketch
 from yolo_edge.calibration import gate
 from yolo_edge.exporter import export, gating
 from yolo_edge.exporter.reference import synthetic_frames
-from yolo_edge.host import sparse
+from yolo_edge.host import pipeline, sparse
 from yolo_edge.images import find_images
 
 STORED = FIXTURES / "format-2-gated"  # never replace it: it must always open
@@ -27,19 +27,50 @@ def frames(tmp_path):
     return tmp_path / "frames"
 
 
-def test_yolov8n_scores_few_cells_and_keeps_its_objects_on_other_pictures(data, tmp_path, cli):
+@pytest.fixture(scope="module")
+def bundle(data, tmp_path_factory):
     model, calib = data / "weights" / "yolov8n.pt", data / "coco128" / "images"
     options = ["--calib", calib, "--imgsz", 256, "--target", "host", "--gate"]
-    assert "The gates alone agree" in cli("export", model, "-o", "gated", *options)
+    path = tmp_path_factory.mktemp("gated") / "bundle"
+    assert "The gates alone agree" in succeeded(yolo_edge("export", model, "-o", path, *options))
+    return path
+
+
+def test_yolov8n_scores_few_cells_and_keeps_its_objects_on_other_pictures(data, bundle):
     pictures = find_images(data / "coco_val" / "images")[:60]
     with mock.patch.object(sparse, "sparse_bins", wraps=sparse.sparse_bins) as read:
-        gated = Detector("gated", "openvino", "int8", imgsz=(256, 256))
+        gated = Detector(bundle, "openvino", "int8", imgsz=(256, 256))
         read.reset_mock()
         found = gated.batch(pictures, conf=0.1)
     scored = sum(len(cells) for call in read.call_args_list for cells in call.args[2])
     assert 0 < scored < 0.15 * len(pictures) * gated.bundle.head.cell_count((256, 256))
-    exact = Detector("gated", "openvino", "fp32", imgsz=(256, 256)).batch(pictures, conf=0.1)
+    exact = Detector(bundle, "openvino", "fp32", imgsz=(256, 256)).batch(pictures, conf=0.1)
     assert agreement(zip(map(sketch, exact), map(sketch, found), strict=True), conf=0.25) > 0.9
+
+
+def score_channels(run):
+    """Of the maps that the trunk gave: 1 from a gate."""
+    with mock.patch.object(pipeline, "decode", wraps=pipeline.decode) as decode:
+        run()
+    return {call.args[0][0].shape[3] for call in decode.call_args_list}
+
+
+@pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
+def test_a_very_low_conf_runs_without_the_gates(bundle, backend):
+    frame, folder = frames_of(bundle)[0], bundle / "self_test"
+    with Detector(bundle, backend, "int8") as detector:
+        before = detector(frame)
+        assert len(detector(frame, conf=0.001)) > len(before) > 0
+        assert score_channels(lambda: detector.batch([frame] * 8, conf=0.001)) == {80}
+        assert score_channels(lambda: list(detector.stream(folder, conf=0.001))) == {80}
+        assert score_channels(lambda: detector(frame, conf=0.02)) == {1}
+        assert_same([detector(frame)], [before])
+    with pytest.raises(YoloEdgeError, match="closed"):
+        detector(frame, conf=0.001)
+
+
+def test_eval_scores_the_gates(bundle, data, cli):
+    assert score_channels(lambda: cli("eval", bundle, data / "coco128")) == {1}
 
 
 @pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
@@ -51,6 +82,7 @@ def test_a_stored_gated_bundle_opens_and_a_higher_conf_only_filters(backend):
     for many, few in zip(low, high, strict=True):
         np.testing.assert_array_equal(many[many.scores > 0.4].to_rows(), few.to_rows())
     assert len(detector(frames_of(STORED)[0], conf=1)) == 0
+    assert len(detector(frames_of(STORED)[0], conf=0.001)) > len(low[0])  # it has no ungated twin
 
 
 def test_gates_that_lose_objects_fail_the_export(frames, tmp_path):

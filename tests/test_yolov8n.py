@@ -8,6 +8,7 @@ import pytest
 
 from support import assert_reproduces, python, succeeded, yolo_edge
 from yolo_edge import Detector
+from yolo_edge.backends.interface import Loaded
 from yolo_edge.backends.onnxruntime import pipeline_of
 from yolo_edge.bundle import Bundle
 from yolo_edge.errors import UnavailableError
@@ -54,7 +55,8 @@ def test_tensorrts_int8_graph_keeps_its_accuracy_on_onnx_runtime(real_bundle, da
     bundle = Bundle.open(real_bundle)
     graph = onnx_ir.load(bundle.verified(bundle.graph("tensorrt", "int8", "fp32").file))
     with Detector(real_bundle, "onnxruntime", imgsz=(640, 640)) as detector:
-        detector._pipeline = pipeline_of(for_tensorrt(graph).runnable, bundle.head, (640, 640))
+        pipeline = pipeline_of(for_tensorrt(graph).runnable, bundle.head, (640, 640))
+        detector._loaded[0] = Loaded(pipeline, "", 0)
         assert evaluate(detector, data / "coco_val").metrics["mAP50-95"] >= FP32_MAP - 0.4
 
 

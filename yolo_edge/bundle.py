@@ -71,7 +71,7 @@ class Manifest(msgspec.Struct, frozen=True):
     source: Source
     head: Head
     imgsz: InputSize
-    graphs: tuple[Graph, ...]
+    graphs: tuple[Graph, ...]  # a gated one comes before its ungated twin
     self_test: SelfTest
     files: dict[str, str]  # SHA-256 by relative path
     calibration: Calibration | None = None
@@ -139,6 +139,15 @@ class Bundle:
         else:
             lacks, option = f"{target} graphs", f"--target {target}"
         raise UnavailableError(f"{self.folder} has no {lacks}. Export it again with {option}.")
+
+    def without_gates(self) -> Bundle | None:
+        """The same less its gated graph, if that has an ungated twin."""
+        graphs = self.manifest.graphs
+        gated = {(graph.target, graph.precision) for graph in graphs if graph.gated}
+        rest = tuple(graph for graph in graphs if not graph.gated)
+        if not any((graph.target, graph.precision) in gated for graph in rest):
+            return None
+        return Bundle(self.folder, msgspec.structs.replace(self.manifest, graphs=rest))
 
     def hashes_of(self, graph: Graph) -> list[str]:
         return [self.manifest.files[name] for name in graph.files]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,7 +12,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from yolo_edge.backends import first_that_works
+from yolo_edge.backends import BACKENDS, first_that_works
 from yolo_edge.backends.interface import Loaded
 from yolo_edge.backends.options import Options
 from yolo_edge.bundle import Bundle, Precision
@@ -19,7 +20,6 @@ from yolo_edge.detections import Detections
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.frames import Frame, FrameLike, as_picture, bytes_for
 from yolo_edge.geometry import InputSize
-from yolo_edge.pipeline import Pipeline
 from yolo_edge.stream.flow import OnError, Stream
 from yolo_edge.stream.opening import SourceName, open_sources
 from yolo_edge.stream.tracker import Tracker
@@ -27,6 +27,7 @@ from yolo_edge.thresholds import ClassChoice, Thresholds, class_ids_of
 
 _ONE_FRAME = (str, os.PathLike, Frame)
 _LARGE_BATCH, _LONG_RECORDING = 8, 50  # frames from which it pays to run them side by side
+_LOWEST_GATED_CONF = 0.02  # below it, gates pass so many cells that they cost more than they save
 
 
 class Detector:
@@ -37,6 +38,8 @@ class Detector:
 
     `imgsz` is the longest side of the network input, which is fitted to each frame, or a pinned
     (height, width). By default it is the size that the bundle was exported for.
+
+    A gated bundle runs without its gates at a very low `conf`, unless `always_gate` is set.
     """
 
     def __init__(
@@ -48,6 +51,7 @@ class Detector:
         imgsz: InputSize | None = None,
         device: str | int | None = None,
         threads: int | None = None,
+        always_gate: bool = False,
     ) -> None:
         if threads is not None and not (isinstance(threads, int) and threads > 0):
             raise YoloEdgeError(f"threads={threads!r}: expected a whole number, 1 or more.")
@@ -57,8 +61,10 @@ class Detector:
         options = Options(self.imgsz, None if device is None else str(device), threads)
         self.backend, self.precision, loaded = self._load(backend, precision, options)
         self.executes, self.agreement = loaded.executes, loaded.agreement
-        self._pipeline: Pipeline | None = loaded.pipeline
-        self._side_by_side = loaded.side_by_side
+        self._loaded = [loaded]  # then the ungated one, once it is needed; empty when closed
+        self._options, self._lock = options, threading.Lock()
+        may_ungate = self.precision == "int8" and self.backend != "tensorrt" and not always_gate
+        self._ungated = self.bundle.without_gates() if may_ungate else None
         self._streams: WeakSet[Stream] = WeakSet()
 
     def __call__(
@@ -93,10 +99,10 @@ class Detector:
         if frames.ndim < 4 if isinstance(frames, np.ndarray) else isinstance(frames, _ONE_FRAME):
             raise YoloEdgeError("`batch` takes a list of frames. For one, call the Detector.")
         thresholds = self._thresholds(conf, iou, max_det, classes, agnostic)
-        pipeline, pictures = self._open(), [as_picture(frame) for frame in frames]
-        if self._side_by_side and len(pictures) >= _LARGE_BATCH:
-            return self._side_by_side(pictures, thresholds)
-        return pipeline(pictures, thresholds)
+        loaded, pictures = self._open(thresholds.conf), [as_picture(frame) for frame in frames]
+        if loaded.side_by_side and len(pictures) >= _LARGE_BATCH:
+            return loaded.side_by_side(pictures, thresholds)
+        return loaded.pipeline(pictures, thresholds)
 
     def stream(
         self,
@@ -126,15 +132,15 @@ class Detector:
             raise YoloEdgeError(f"reconnect={reconnect!r}: expected seconds, 0 or more.")
         if track:
             thresholds = replace(wanted, conf=min(wanted.conf, Tracker.FAINT))
-        self._open()
+        side_by_side = self._open(thresholds.conf).side_by_side
         names: Sequence[Any] = source if isinstance(source, (list, tuple)) else [source]
         sources, start = open_sources(names, reconnect, topic, bits), None
         recorded = 0 if any(s.live for s in sources) else sum(s.count or 0 for s in sources)
-        if self._side_by_side and recorded >= _LONG_RECORDING:
-            start = partial(self._side_by_side.start, thresholds=thresholds)
+        if side_by_side and recorded >= _LONG_RECORDING:
+            start = partial(side_by_side.start, thresholds=thresholds)
         stream = Stream(
             sources,
-            lambda picture: self._open()([picture], thresholds)[0],
+            lambda picture: self._open(thresholds.conf).pipeline([picture], thresholds)[0],
             partial(Tracker, wanted.conf) if track else None,
             on_error,
             start,
@@ -156,7 +162,7 @@ class Detector:
         On TensorRT it is pinned, which saves the copy on the host, and on a Jetson the upload too.
         """
         nbytes = bytes_for(format, width, height, stride)
-        buffer, pinned = self._open().allocate(nbytes)
+        buffer, pinned = self._open().pipeline.allocate(nbytes)
         frame = Frame(buffer, format, width, height, stride, bits)
         frame.pinned = pinned
         return frame
@@ -184,19 +190,26 @@ class Detector:
         max_det = usual_count if max_det is None else max_det
         return Thresholds(conf, iou, max_det, class_ids_of(classes, self.names), agnostic)
 
-    def _open(self) -> Pipeline:
-        if (pipeline := self._pipeline) is None:
-            raise YoloEdgeError("This Detector is closed.")
-        return pipeline
+    def _open(self, conf: float = 1) -> Loaded:
+        with self._lock:
+            if not self._loaded:
+                raise YoloEdgeError("This Detector is closed.")
+            if self._ungated is None or conf >= _LOWEST_GATED_CONF:
+                return self._loaded[0]
+            if len(self._loaded) == 1:
+                load = BACKENDS[self.backend].load
+                self._loaded.append(load(self._ungated, self.precision, self._options))
+            return self._loaded[1]
 
     def close(self) -> None:
         for stream in list(self._streams):
             stream.close()
-        pipeline, self._pipeline = self._pipeline, None
-        if pipeline is not None:
-            pipeline.close()
-        if self._side_by_side:
-            self._side_by_side.close()
+        with self._lock:
+            closing, self._loaded = self._loaded, []
+        for loaded in closing:
+            loaded.pipeline.close()
+            if loaded.side_by_side:
+                loaded.side_by_side.close()
 
     def __enter__(self) -> Detector:
         return self

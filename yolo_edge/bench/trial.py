@@ -76,7 +76,7 @@ def _open(trial: Trial) -> Detector:
         from yolo_edge.bench.in_pytorch import TorchDetector
 
         return TorchDetector(trial.bundle, **options)
-    return Detector(trial.bundle, trial.backend, trial.precision, **options)
+    return Detector(trial.bundle, trial.backend, trial.precision, always_gate=True, **options)
 
 
 def _prepare(trial: Trial) -> Outcome:

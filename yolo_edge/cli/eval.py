@@ -31,7 +31,9 @@ def command(
     """Measure mAP or top-1 on labelled images; without labels, agreement with the FP32 model."""
     check_json_output(json_path, force)
     size = options.parse_size(imgsz)
-    detector = Detector(bundle, backend, precision, imgsz=size, device=device, threads=threads)
+    detector = Detector(
+        bundle, backend, precision, imgsz=size, device=device, threads=threads, always_gate=True
+    )
     with detector, progress_bar() as progress:
         result = evaluate(detector, data, labels, conf, iou, progress)
 

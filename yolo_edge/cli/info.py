@@ -68,4 +68,4 @@ def show_bundle(bundle: Bundle) -> None:
 
 def _precision(graph: Graph) -> str:
     mixed = graph.precision == "int8" and graph.float_type == "fp16"
-    return "int8 in fp16" if mixed else graph.precision
+    return graph.precision + " in fp16" * mixed + ", gated" * graph.gated

@@ -95,24 +95,26 @@ def export(
     planar = trace(checkpoint.network)
     if gate:
         check_gateable(planar)
-    frames = judge = None
+    in_float, frames, judge = for_host(planar, dense), None, None
     if selection:
         # The FP32 graph is twice as fast as the reference, and is checked against it below.
-        frames = hold_out(selection, for_host(planar, dense).pipeline(head, imgsz), head, progress)
+        frames = hold_out(selection, in_float.pipeline(head, imgsz), head, progress)
         judge = Judge(budget, ours, frames, progress)
 
     with staged(destination) as folder:
         test_frames = frames.held_out if frames else synthetic_frames()
         writer = BundleWriter(folder, ours, test_frames, progress)
-        add_float_graphs(writer, planar, ours, wanted, dense)
+        add_float_graphs(writer, planar, in_float, wanted)
         calibration = None
         if frames and judge:
-            gates = gated(planar, ours, frames, progress) if gate else None
+            gates = gated(planar, in_float, ours, frames, progress) if gate else None
             only = None if "tensorrt" in wanted else plan_for(planar, "host", sparse=not dense)
             quantiser = Quantiser(planar, head, imgsz, frames.fitting, progress, only)
             int8 = Int8Graphs(writer, quantiser, judge, method, adaptive_rounding)
-            if "host" in wanted:
+            if gates:
                 int8.add_host(dense, gates)
+            if "host" in wanted:
+                int8.add_host(dense)
             if "tensorrt" in wanted:
                 int8.add_tensorrt()
                 frames.notes.extend(int8.add_dla())

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from yolo_edge.backends.onnxruntime import OnnxRuntimeSession
 from yolo_edge.errors import CheckFailedError
-from yolo_edge.exporter.finished import Finished, for_host, for_tensorrt
+from yolo_edge.exporter.finished import Finished, for_tensorrt
 from yolo_edge.exporter.reference import Reference
 from yolo_edge.exporter.writer import BundleWriter
 from yolo_edge.geometry import input_shape
@@ -21,18 +21,14 @@ _TOLERANCE = {"fp32": 1e-3, "fp16": 5e-2}
 
 
 def add_float_graphs(
-    writer: BundleWriter,
-    planar: ir.Model,
-    reference: Reference,
-    targets: Sequence[str],
-    dense: bool,
+    writer: BundleWriter, planar: ir.Model, host: Finished, targets: Sequence[str]
 ) -> None:
     def checked(graph: Finished, precision: str) -> Finished:
-        check_raw_heads(graph, reference, writer.frames[0], _TOLERANCE[precision])
+        check_raw_heads(graph, writer.reference, writer.frames[0], _TOLERANCE[precision])
         return graph
 
     if "host" in targets:
-        writer.add(checked(for_host(planar, dense), "fp32"), "host", "fp32")
+        writer.add(checked(host, "fp32"), "host", "fp32")
     if "tensorrt" in targets:
         writer.add(checked(for_tensorrt(planar), "fp32"), "tensorrt", "fp32")
         writer.add(checked(for_tensorrt(to_fp16(planar)), "fp16"), "tensorrt", "fp16", "fp16")

@@ -7,7 +7,7 @@ import onnx_ir as ir
 from yolo_edge.backends.onnxruntime import OnnxRuntimeSession
 from yolo_edge.calibration.gate import fit_gates
 from yolo_edge.errors import CheckFailedError, YoloEdgeError
-from yolo_edge.exporter.finished import for_host
+from yolo_edge.exporter.finished import Finished, for_host
 from yolo_edge.exporter.hold_out import CalibrationFrames
 from yolo_edge.exporter.reference import Reference
 from yolo_edge.graph.gate import can_gate, with_gates
@@ -30,10 +30,14 @@ def check_gateable(planar: ir.Model) -> None:
 
 
 def gated(
-    planar: ir.Model, reference: Reference, frames: CalibrationFrames, progress: Progress
+    planar: ir.Model,
+    in_float: Finished,
+    reference: Reference,
+    frames: CalibrationFrames,
+    progress: Progress,
 ) -> Gated:
     head, imgsz = reference.head, reference.imgsz
-    trunk = OnnxRuntimeSession(for_host(planar, dense=False).runnable[0])
+    trunk = OnnxRuntimeSession(in_float.runnable[0])
     model = with_gates(planar, fit_gates(trunk, head, imgsz, frames.unchecked, progress))
     pipeline = for_host(model, dense=False, gated=True).pipeline(head, imgsz)
     score = frames.agreement_of(pipeline, head, "Checking the gates", progress)

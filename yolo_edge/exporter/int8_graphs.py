@@ -24,15 +24,15 @@ class Int8Graphs:
     method: str
     adaptive: bool
 
-    def add_host(self, dense: bool, gated: Gated | None) -> None:
+    def add_host(self, dense: bool, gated: Gated | None = None) -> None:
         planar = gated.planar if gated else self.quantiser.planar
 
         def finish(quantisation: Quantisation) -> Finished:
             return for_host(with_qdq(planar, quantisation), dense, gated is not None)
 
         self.quantiser.adopt(planar)
-        outcome, _ = self._search(plan_for(planar, "host", sparse=not dense), finish)
-        graph, gate = finish(outcome.quantisation), gated.agreement if gated else None
+        outcome, [(graph, _)] = self._search(plan_for(planar, "host", sparse=not dense), finish)
+        gate = gated.agreement if gated else None
         self.writer.add(graph, "host", "int8", outcome=outcome, gate_agreement=gate)
 
     def add_tensorrt(self) -> None:
@@ -45,11 +45,11 @@ class Int8Graphs:
             return for_tensorrt(to_fp16(with_qdq(self.quantiser.planar, quantisation)))
 
         plan = plan_for(self.quantiser.planar, "tensorrt")
-        outcome, (weak, strong) = self._search(plan, weakly_typed, strongly_typed)
-        graph = weakly_typed(outcome.quantisation)
-        self.writer.add(graph, "tensorrt", "int8", "fp32", replace(outcome, verdict=weak))
-        graph = strongly_typed(outcome.quantisation)
-        self.writer.add(graph, "tensorrt", "int8", "fp16", replace(outcome, verdict=strong))
+        outcome, ((weak, first), (strong, second)) = self._search(
+            plan, weakly_typed, strongly_typed
+        )
+        self.writer.add(weak, "tensorrt", "int8", "fp32", replace(outcome, verdict=first))
+        self.writer.add(strong, "tensorrt", "int8", "fp16", replace(outcome, verdict=second))
 
     def add_dla(self) -> list[str]:
         """Checked on a simulation of what TensorRT will make of the scales.
@@ -76,18 +76,19 @@ class Int8Graphs:
 
     def _search(
         self, plan: Plan, *forms: Callable[[Quantisation], Finished]
-    ) -> tuple[Outcome, list[Verdict]]:
-        """The first plan on which every form holds, and their verdicts."""
-        passed: list[Verdict] = []
+    ) -> tuple[Outcome, list[tuple[Finished, Verdict]]]:
+        """The first plan on which every form holds, and their graphs and verdicts."""
+        passed: list[tuple[Finished, Verdict]] = []
 
         def judge(quantisation: Quantisation) -> Verdict:
-            verdicts = []
-            for form in forms:
-                verdicts.append(self._verdict(form(quantisation), f"INT8 for {plan.target}"))
-                if verdicts[-1].shortfall:
-                    return verdicts[-1]
-            passed[:] = verdicts  # the search ends on the last plan that passed
-            return verdicts[0]
+            judged = []
+            for graph in (form(quantisation) for form in forms):
+                verdict = self._verdict(graph, f"INT8 for {plan.target}")
+                if verdict.shortfall:
+                    return verdict
+                judged.append((graph, verdict))
+            passed[:] = judged  # the search ends on the last plan that passed
+            return judged[0][1]
 
         fit = partial(self.quantiser.fit, method=self.method, adaptive=self.adaptive)
         return meet_budget(self.quantiser, plan, fit, judge), passed

@@ -75,6 +75,8 @@ class BundleWriter:
         stem = f"{target}-{precision}"
         if precision == "int8" and float_type == "fp16":
             stem += "-fp16"
+        if graph.gated:
+            stem += "-gated"
         names = [f"{stem}.onnx", f"{stem}-branches.onnx"][: len(graph.stored)]
         for name, data in zip(names, graph.stored, strict=True):
             (self._folder / name).write_bytes(data)
