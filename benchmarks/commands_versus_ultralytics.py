@@ -56,6 +56,8 @@ def main() -> None:
         cv2.imwrite(str(photo), camera_frames(images, (1280, 720), 1)[0])
         theirs = [f"model={peer}", f"project={scratch}", "verbose=False"]
         predict = [YOLO, "detect", "predict", *theirs]
+        pictures = [*predict, f"source={images}"], [YOLO_EDGE, "run", bundle, images, "--save", out]
+        os.environ["YOLO_EDGE_CACHE"] = str(Path(scratch, "cache"))
         cases: dict[str, tuple[Sequence[object], Sequence[object], int]] = {
             "Python, to the first result": (
                 [sys.executable, "-c", THEIRS, peer, photo],
@@ -67,11 +69,8 @@ def main() -> None:
                 [YOLO_EDGE, "run", bundle, photo, "--save", out],
                 3,
             ),
-            "400 pictures of mixed shapes, saved": (
-                [*predict, f"source={images}"],
-                [YOLO_EDGE, "run", bundle, images, "--save", out],
-                1,
-            ),
+            "400 pictures of mixed shapes, saved": (*pictures, 1),
+            "400 pictures, with their shapes compiled": (*pictures, 1),
             "A video, saved": (
                 [*predict, f"source={video}"],
                 [YOLO_EDGE, "run", bundle, video, "--save", out],

@@ -10,19 +10,19 @@ import numpy as np
 
 from peer_models import Models, side_of
 from side_by_side import HEADINGS, Detect, Race, Work, camera_frames, ours, row
+from yolo_edge.backends.openvino.runtime import core
 from yolo_edge.frames import bgr_of
 from yolo_edge.images import Image
 
 CAMERA = (1280, 720)
 TASKS = {"seg": "segment", "pose": "pose", "obb": "obb", "cls": "classify"}
-MODELS = [  # the last four have random weights, and so find nothing
-    ("yolov8n", "int8", "openvino"),
-    ("yolo11n-pose", "int8", "openvino"),
-    ("yolo26n-seg", "int8", "openvino"),
-    ("yolo26n", "int8", "openvino"),
+UNTRAINED = ("yolo11n-obb", "yolo11n-cls", "yolov10n", "yolov8s")  # so they find nothing
+MODELS = [
+    *((n, "int8", "openvino") for n in ("yolov8n", "yolo11n-pose", "yolo26n-seg", "yolo26n")),
+    ("yolov8n", "fp16", "openvino"),
     ("yolov8n", "fp32", "openvino"),
     ("yolov8n", "fp32", "onnxruntime"),
-    *((name, "fp32", "openvino") for name in ("yolo11n-obb", "yolo11n-cls", "yolov10n", "yolov8s")),
+    *((name, precision, "openvino") for name in UNTRAINED for precision in ("fp16", "fp32")),
 ]
 FORMATS: dict[str, Callable[[Image], Image]] = {
     "rgb": partial(cv2.cvtColor, code=cv2.COLOR_BGR2RGB),
@@ -34,9 +34,19 @@ FORMATS: dict[str, Callable[[Image], Image]] = {
 }
 
 
-def ultralytics(model: Path, name: str) -> Detect:
+def ultralytics(model: Path, name: str, precision: str) -> Detect:
+    import openvino
     from ultralytics import YOLO
 
+    class TrueFp32(openvino.Core):  # type: ignore[misc]
+        """Ultralytics has no option for it, and OpenVINO takes bf16 wherever a CPU has that."""
+
+        def __init__(self) -> None:
+            super().__init__()
+            self.set_property("CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+
+    if precision == "fp32":
+        openvino.Core = TrueFp32
     peer = YOLO(model, task=TASKS.get(name.partition("-")[2], "detect"))
 
     def detect(work: Work, batch: Sequence[Image]) -> int:
@@ -50,7 +60,7 @@ def ultralytics(model: Path, name: str) -> Detect:
 
 def variations(images: Path) -> Iterator[tuple[str, Work]]:
     frames = camera_frames(images, CAMERA, 16)
-    for width, height in ((320, 240), (1920, 1080), (3840, 2160)):
+    for width, height in ((320, 240), (1080, 1080), (1920, 1080), (3840, 2160)):
         yield f"{width}x{height} frames", Work(camera_frames(images, (width, height), 16))
     for name, convert in FORMATS.items():
         yield f"{name} frames", Work(list(map(convert, frames)), name)
@@ -75,14 +85,18 @@ def main() -> None:
     parser.add_argument("--only", default="", help="the models whose title has this in it")
     given = parser.parse_args()
     models, images = Models(given.data, given.folder), given.data / "coco_val" / "images"
+    has_bf16 = "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
     print(HEADINGS.format(peer="Ultralytics"))
     for name, precision, backend in MODELS:
         if given.only not in (title := f"{name} {precision} on {backend}"):
             continue
-        bundle, side = models.ours(name, precision), side_of(name)
+        if precision == "fp16" and not has_bf16:
+            continue
+        stored = "int8" if precision == "int8" else "fp32"
+        bundle, side = models.ours(name, stored), side_of(name)
         contenders = {
-            "peer": partial(ultralytics, models.theirs(name, precision, backend), name),
+            "peer": partial(ultralytics, models.theirs(name, stored, backend), name, precision),
             "pinned": partial(ours, bundle, backend, precision, (side, side)),
             "default": partial(ours, bundle, backend, precision, None),
         }

@@ -8,10 +8,13 @@ import pytest
 
 from support import assert_reproduces, python, succeeded, yolo_edge
 from yolo_edge import Detector
+from yolo_edge.agreement import agreement
 from yolo_edge.backends.interface import Loaded
 from yolo_edge.backends.onnxruntime import pipeline_of
+from yolo_edge.backends.openvino.runtime import core
 from yolo_edge.bundle import Bundle
 from yolo_edge.errors import UnavailableError
+from yolo_edge.images import find_images
 from yolo_edge.measure.evaluate import evaluate
 
 FP32_MAP = 36.82
@@ -90,3 +93,20 @@ def test_the_runtime_imports_neither_torch_nor_onnx(real_bundle, empty_cache, ba
         print({"torch", "onnx", "onnx_ir"} & set(sys.modules))
     """
     assert succeeded(python("-c", script, real_bundle, backend)) == "set()\n"
+
+
+def test_16_bits_pass_the_self_test_on_synthetic_frames_and_agree_on_real_ones(
+    data, tmp_path, empty_cache
+):
+    from yolo_edge.exporter import export
+
+    if "BF16" not in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        pytest.skip("this CPU has no bf16")
+    export(data / "weights" / "yolov8n.pt", tmp_path / "b", targets=["host"])
+    pictures = find_images(data / "coco_val" / "images")[:40]
+    with Detector(tmp_path / "b", "openvino", imgsz=(640, 640)) as detector:
+        assert detector.executes.startswith("bf16")
+        found = [result.to_rows() for result in detector.batch(pictures, 0.025)]
+    with Detector(tmp_path / "b", "openvino", "fp32", imgsz=(640, 640)) as detector:
+        exact = [result.to_rows() for result in detector.batch(pictures, 0.025)]
+    assert agreement(zip(exact, found, strict=True)) > 0.95

@@ -8,7 +8,7 @@ import numpy as np
 
 from yolo_edge import cache
 from yolo_edge.agreement import agreement, collecting, sketch
-from yolo_edge.bundle import Bundle, Graph, Precision
+from yolo_edge.bundle import Bundle, Graph
 from yolo_edge.detections import Rows
 from yolo_edge.errors import CheckFailedError
 from yolo_edge.geometry import Shape, place
@@ -18,7 +18,8 @@ from yolo_edge.images import Image, read_image
 from yolo_edge.pipeline import Pipeline
 
 # How far below export's figure a device may score: room for other kernels' rounding.
-TOLERANCE: dict[Precision, float] = {"fp32": 0.02, "fp16": 0.10, "int8": 0.15}
+# bf16 has 8 bits, too few to keep the order of the faint scores in synthetic frames.
+TOLERANCE = {"fp32": 0.02, "fp16": 0.10, "int8": 0.15, "bf16": 0.20}
 # A network sees its borders, so answers stored for another shape hold only roughly.
 FLOOR_AT_OTHER_SHAPES = 0.4
 
@@ -50,12 +51,12 @@ def run_self_test(
     shape: Shape,
     bundle: Bundle,
     graph: Graph,
-    precision: Precision,
+    arithmetic: str,
     subject: str,
 ) -> float:
     """Return the agreement of a pipeline whose input is `shape`, or raise if it is too low."""
     try:
-        score, floor = _scored(pipeline, shape, bundle, graph, precision)
+        score, floor = _scored(pipeline, shape, bundle, graph, arithmetic)
     except (ValueError, IndexError, OverflowError) as error:
         raise bundle.damaged(f"its manifest does not describe {graph.file}: {error}") from error
     if not score >= floor:
@@ -67,7 +68,7 @@ def run_self_test(
 
 
 def _scored(
-    pipeline: Pipeline, shape: Shape, bundle: Bundle, graph: Graph, precision: Precision
+    pipeline: Pipeline, shape: Shape, bundle: Bundle, graph: Graph, arithmetic: str
 ) -> tuple[float, float]:
     """The agreement, and the least that will do."""
     test, head = bundle.manifest.self_test, bundle.head
@@ -76,7 +77,7 @@ def _scored(
     frames = [read_image(bundle.verified(name)) for name in test.frames]
     expected = [np.array(rows or np.empty((0, 6)), np.float32) for rows in answers.rows]
 
-    floor, task = graph.self_test_agreement - TOLERANCE[precision], head.task
+    floor, task = graph.self_test_agreement - TOLERANCE[arithmetic], head.task
     if answers.shape != shape:
         floor = min(floor, FLOOR_AT_OTHER_SHAPES)
     if answers.shape == shape or task == "classify":

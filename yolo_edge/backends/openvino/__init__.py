@@ -54,8 +54,9 @@ def compile(
     build.refuse_tensorrt_options("OpenVINO")
     graph = _graph(bundle, precision)
     config = config_for(precision, options)
-    arithmetic = "int8" if precision == "int8" else config["INFERENCE_PRECISION_HINT"]
-    executes = f"{arithmetic.replace('f32', 'fp32')} on {device_name(options.device)}"
+    in_bf16 = config.get("INFERENCE_PRECISION_HINT") == "bf16"
+    arithmetic = "bf16" if in_bf16 else precision
+    executes = f"{arithmetic} on {device_name(options.device)}"
 
     def make(folder: Path) -> cache.Facts:
         progress(f"Compiling OpenVINO {precision}", 0, None)
@@ -70,7 +71,9 @@ def compile(
         shape = build.shape or stored_answers(bundle)[0].shape
         pipeline = _pipeline(folder, None, bundle, precision, options, shape)
         try:
-            score = run_self_test(pipeline, shape, bundle, graph, precision, f"OpenVINO {executes}")
+            score = run_self_test(
+                pipeline, shape, bundle, graph, arithmetic, f"OpenVINO {executes}"
+            )
         finally:
             pipeline.close()
         return {"executes": executes, "agreement": score}
