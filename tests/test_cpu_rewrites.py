@@ -73,6 +73,12 @@ def test_a_sigmoid_that_gates_something_else_is_kept():
     assert nodes_of(model, "Sigmoid")
 
 
+def test_a_large_map_keeps_its_silu():
+    model = model_of(SILU, (1, 16, 192, 320))
+    cheapen_silu(model)
+    assert nodes_of(model, "Sigmoid")
+
+
 def convolving(inputs, outputs, size, **settings):
     """A model of Conv, SiLU and the same again, with an input and PyTorch's answer."""
     random, settings = np.random.default_rng(0), {"pads": [1] * 4, "strides": [1, 1]} | settings

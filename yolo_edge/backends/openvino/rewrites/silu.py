@@ -2,8 +2,11 @@
 
 SiLU is ReLU less a dip, |x| sigmoid(-|x|). That sigmoid is nearly p (k - p), where p is the 32nd
 power of a ramp. Without an `exp` or a division, it takes two thirds of the time.
+
+It runs after the convolution and not inside it, so it declines maps too large to stay in the cache.
 """
 
+import math
 from typing import Any
 
 from yolo_edge.backends.openvino.rewrites.editing import (
@@ -20,12 +23,13 @@ _SLOPE, _START, _K = 0.0272295, 0.9817057, 1.422019  # by least squares, weighte
 _SQUARINGS = 5
 _DEEPEST = 0.28  # of the dip
 _TOP = 255
+_MOST_VALUES = 450_000
 
 
 def cheapen_silu(model: Any) -> None:
     for sigmoid in nodes_of(model, "Sigmoid"):
         x, product = sigmoid.input_value(0), only_reader(sigmoid.output(0), "Multiply")
-        if product is None or x not in product.input_values():
+        if product is None or x not in product.input_values() or math.prod(x.shape) > _MOST_VALUES:
             continue
         quantise = only_reader(product.output(0), "FakeQuantize")
         grid = _grid(quantise) if quantise else None
