@@ -160,5 +160,5 @@ def _pipeline(
         session_for = fixed_then_free(partial(compiled, trunk), trunk.tuned)
     else:
         weight_bytes = trunk.ir.with_suffix(".bin").stat().st_size
-        session_for = fixed_only(partial(compiled, trunk), weight_bytes, imgsz)
+        session_for = fixed_only(partial(compiled, trunk), trunk.tuned, weight_bytes, imgsz)
     return HostPipeline(session_for, bundle.head, imgsz, branches)

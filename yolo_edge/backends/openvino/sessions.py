@@ -55,40 +55,42 @@ class OpenVinoBranches:
 class _ForShape:
     """A camera's frames all have the first one's margin. One that has less ends the skipping."""
 
-    def __init__(self, compile: Compile, shape: Shape | None) -> None:
-        self._compile, self._shape = compile, shape
+    def __init__(self, compile: Compile, tuned: frozenset[Shape], shape: Shape | None) -> None:
+        self._compile, self._shape, self._skips = compile, shape, shape in tuned
         self._session: OpenVinoSession | None = None
         self._margin = 0
 
     def session(self, margin: int) -> OpenVinoSession:
         if self._session is None or margin < self._margin:
-            margin = useful_margin(margin) if self._shape and self._session is None else 0
+            margin = useful_margin(margin) if self._skips and self._session is None else 0
             self._session = OpenVinoSession(self._compile(self._shape, margin))
             self._margin = margin
         return self._session
 
 
-def fixed_then_free(compile: Compile, always: frozenset[Shape]) -> SessionFor:
-    """The shapes in `always` get a model each, and so do the first others.
+def fixed_then_free(compile: Compile, tuned: frozenset[Shape]) -> SessionFor:
+    """The `tuned` shapes get a model each, and so do the first others.
 
     The rest, as photographs have, share one with free shapes. That runs slower, but a model of
     its own takes as long to make as dozens of frames take to run.
     """
-    model_for, own = once(partial(_ForShape, compile)), set(always)
+    model_for, own = once(partial(_ForShape, compile, tuned)), set(tuned)
 
     def session_for(shape: Shape, margin: int) -> OpenVinoSession:
-        if len(own) < len(always) + _OTHER_MODELS:
+        if len(own) < len(tuned) + _OTHER_MODELS:
             own.add(shape)
         return model_for(shape if shape in own else None).session(margin)
 
     return session_for
 
 
-def fixed_only(compile: Compile, weight_bytes: int, imgsz: InputSize) -> SessionFor:
+def fixed_only(
+    compile: Compile, tuned: frozenset[Shape], weight_bytes: int, imgsz: InputSize
+) -> SessionFor:
     """Every shape gets a model, and as many are kept as memory allows."""
     height, width = largest_shape(imgsz)
     each = 6 * weight_bytes + 100 * height * width  # about what YOLOv8n takes
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else 0
     kept = max(_LEAST_KEPT, int(_MEMORY_SHARE * memory / each))
-    model_for = lru_cache(kept)(partial(_ForShape, compile))
+    model_for = lru_cache(kept)(partial(_ForShape, compile, tuned))
     return lambda shape, margin: model_for(shape).session(margin)
