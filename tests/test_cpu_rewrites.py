@@ -100,13 +100,13 @@ def convolving(inputs, outputs, size, **settings):
 @pytest.mark.parametrize(
     ("inputs", "outputs", "size", "settings", "rewritten"),
     [
-        (96, 96, (16, 16), {}, 2),
-        (128, 81, (13, 23), {}, 2),
-        (96, 96, (3, 70), {}, 2),
-        (16, 96, (16, 16), {}, 1),
-        (96, 96, (8, 8), {}, 0),
-        (96, 96, (32, 32), {"strides": [2, 2]}, 0),
-        (96, 96, (20, 20), {"pads": [0] * 4}, 0),
+        (96, 96, (24, 28), {}, 2),
+        (128, 81, (27, 23), {}, 2),
+        (96, 96, (3, 210), {}, 2),
+        (16, 96, (24, 28), {}, 1),
+        (96, 96, (20, 20), {}, 0),
+        (96, 96, (64, 64), {"strides": [2, 2]}, 0),
+        (96, 96, (32, 32), {"pads": [0] * 4}, 0),
     ],
 )
 def test_winograd_gives_the_convolution(inputs, outputs, size, settings, rewritten):
@@ -118,7 +118,7 @@ def test_winograd_gives_the_convolution(inputs, outputs, size, settings, rewritt
 
 def test_winograd_stops_at_its_budget(monkeypatch):
     monkeypatch.setattr(winograd, "_MOST_BYTES", 96 * 96 * 36 * 4)
-    model, x, expected = convolving(96, 96, (16, 16))
+    model, x, expected = convolving(96, 96, (24, 28))
     winograd.use_winograd(model)
     assert len(nodes_of(model, "Convolution")) == 1
     np.testing.assert_allclose(compiled(model)(x)[0], expected, rtol=0, atol=1e-4)

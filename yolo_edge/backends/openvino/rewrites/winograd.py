@@ -28,8 +28,8 @@ from yolo_edge.backends.openvino.rewrites.editing import (
 from yolo_edge.geometry import round_up
 
 _TILE, _WINDOW = 4, 6
-_LEAST_CHANNELS, _LEAST_CELLS = 80, 192
-_MOST_BYTES = 96 << 20  # of transformed weights, which are four times as large
+_LEAST_CHANNELS, _LEAST_CELLS = 80, 600
+_MOST_BYTES = 48 << 20  # of transformed weights, which are four times as large
 
 # Polynomials are evaluated at these points and at infinity, multiplied, and interpolated.
 _POINTS = (0, 1, -1, 2, -0.5)
