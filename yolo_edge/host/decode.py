@@ -4,6 +4,8 @@ Whatever needs `exp` or `sin` is computed in float64 and rounded once: NumPy's a
 versions differ in the last bit, which is enough to flip a suppression.
 """
 
+from __future__ import annotations  # or inner functions evaluate theirs for each frame
+
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,5 +1,7 @@
 """Greedy non-maximum suppression, bounded by count and never by the clock."""
 
+from __future__ import annotations  # or inner functions evaluate theirs for each frame
+
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,5 +1,7 @@
 """Whether two candidates overlap too much for both to stay."""
 
+from __future__ import annotations  # or inner functions evaluate theirs for each frame
+
 import math
 from collections.abc import Callable
 from typing import NamedTuple
