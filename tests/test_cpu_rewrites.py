@@ -1,5 +1,7 @@
 """What OpenVINO's CPU models are rewritten to, against the plain models and NumPy."""
 
+from collections import Counter
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -10,13 +12,13 @@ from onnx import TensorProto, helper, numpy_helper
 
 from support import assert_same, frames_of
 from yolo_edge import Detector
-from yolo_edge.backends.openvino import rewrites
+from yolo_edge.backends.openvino import compiling, rewrites
 from yolo_edge.backends.openvino.rewrites import winograd
 from yolo_edge.backends.openvino.rewrites.editing import nodes_of
 from yolo_edge.backends.openvino.rewrites.margins import skip_margins
 from yolo_edge.backends.openvino.rewrites.silu import cheapen_silu
 from yolo_edge.backends.openvino.runtime import core
-from yolo_edge.backends.openvino.sessions import OpenVinoSession
+from yolo_edge.backends.openvino.sessions import OpenVinoSession, fixed_then_free
 from yolo_edge.images import find_images, read_image
 
 node = helper.make_node
@@ -180,3 +182,14 @@ def test_frames_of_many_heights_compile_twice_at_most(tiny_bundle, empty_cache):
         for height in (64, 32, 64, 96, 32, 256, 64):
             detector(picture[:height, :256])
     assert [call.args[1] for call in skipping.call_args_list] == [96]
+
+
+@pytest.mark.parametrize(("may_pause", "on_the_free_one"), [(False, 0), (True, 200)])
+def test_which_shapes_get_a_model_of_their_own(tiny_bundle, may_pause, on_the_free_one):
+    source = compiling.Source(tiny_bundle / "host-fp32.onnx", "CPU", "fp32", {})
+    compile = mock.Mock(wraps=partial(compiling.compiled_model, source))
+    session_for = fixed_then_free(compile, frozenset([(96, 128)]), may_pause)
+    uses = Counter(session_for((side, 64), 0) for side in (32, 64, 96, 128) for _ in range(300))
+    session_for((96, 128), 0)
+    assert uses[session_for((128, 128), 0)] == 2 * on_the_free_one + 600
+    assert {call.args[0] for call in compile.mock_calls} == {(32, 64), (64, 64), (96, 128), None}

@@ -83,6 +83,13 @@ def test_fused_prototypes_are_the_same_up_to_the_border(size, activation):
     torch.testing.assert_close(prototypes(features), expected)
 
 
+def test_prototypes_with_another_layer_between_are_not_fused():
+    prototypes = Prototypes.new(6).eval()
+    body = prototypes.body.insert(2, nn.Tanh())
+    fuse_prototypes(prototypes)
+    assert prototypes.body is body
+
+
 def test_fused_prototypes_trace_with_free_sizes():
     network = tiny_checkpoint(True, "segment").network
     network.layers[-1].prototypes = Prototypes(

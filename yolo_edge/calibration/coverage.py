@@ -18,11 +18,11 @@ def covering(classes: Sequence[Collection[int]], distances: NDArray[np.float64])
     chosen: list[int] = []
     left, every = list(range(len(classes))), set().union(*classes)
     while left and (len(chosen) < ENOUGH_TO_FIT or len(shown) < len(every)):
-        apart = distances[np.ix_(left, chosen)].min(1, initial=distances.max())
-        novelty = [sum(0.5 ** shown[class_id] for class_id in classes[index]) for index in left]
         if len(chosen) >= ENOUGH_TO_FIT:
             gains = np.array([len(set(classes[index]) - set(shown)) for index in left], float)
         else:
+            apart = distances[np.ix_(left, chosen)].min(1, initial=distances.max())
+            novelty = [sum(0.5 ** shown[class_id] for class_id in classes[n]) for n in left]
             has_objects = np.array([bool(classes[index]) for index in left])
             gains = novelty + apart / max(apart.max(), 1e-6) * (1 + has_objects) / 2
         chosen.append(left.pop(int(gains.argmax())))

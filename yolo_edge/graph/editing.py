@@ -36,6 +36,12 @@ def add_node(
     return node.outputs[0]
 
 
+def reshaped(graph: ir.Graph, value: ir.Value, name: str, *sizes: int) -> ir.Value:
+    """To as many rows of these sizes as it fills."""
+    shape = add_constant(graph, f"{name}/shape", np.array([-1, *sizes], np.int64))
+    return add_node(graph, "Reshape", [value, shape], name)
+
+
 def redirect(uses: Sequence[tuple[ir.Node, int]], value: ir.Value) -> None:
     for node, index in uses:
         node.replace_input_with(index, value)

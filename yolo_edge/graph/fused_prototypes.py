@@ -44,11 +44,16 @@ class _Interleave(nn.Module):
 @torch.no_grad()
 def fuse_prototypes(network: nn.Module) -> None:
     for owner in [module for module in network.modules() if isinstance(module, Prototypes)]:
-        layers = [m for m in owner.body.modules() if isinstance(m, (Conv, nn.ConvTranspose2d))]
-        match layers:
+        match _in_order(owner.body):
             case [*first, Conv() as before, nn.ConvTranspose2d() as up, Conv() as after, last]:
                 if _suits(before.conv, up, after.conv):
                     owner.body = nn.Sequential(*first, *_fused(before, up, after), last)
+
+
+def _in_order(module: nn.Module) -> list[nn.Module]:
+    if not isinstance(module, nn.Sequential):
+        return [module]
+    return [layer for child in module for layer in _in_order(child)]
 
 
 def _suits(before: nn.Conv2d, up: nn.ConvTranspose2d, after: nn.Conv2d) -> bool:
@@ -60,7 +65,7 @@ def _suits(before: nn.Conv2d, up: nn.ConvTranspose2d, after: nn.Conv2d) -> bool:
 
 def _fused(before: Conv, up: nn.ConvTranspose2d, after: Conv) -> list[nn.Module]:
     assert up.bias is not None
-    first, second = _with_norm(before), _with_norm(after)
+    first, second = before.with_norm(), after.with_norm()
     weight = torch.cat([first.weight, torch.zeros_like(first.weight[:1])])
     wider = conv_of(weight, functional.pad(bias_of(first), (0, 1), value=_CARRIER), padding=1)
 
@@ -77,10 +82,3 @@ def _fused(before: Conv, up: nn.ConvTranspose2d, after: Conv) -> list[nn.Module]
         Conv(fused, nn.Identity(), after.activation),
         _Interleave(),
     ]
-
-
-def _with_norm(block: Conv) -> nn.Conv2d:
-    if isinstance(block.norm, nn.BatchNorm2d):
-        return nn.utils.fuse_conv_bn_eval(block.conv, block.norm)
-    bias = torch.zeros(block.conv.out_channels) if block.conv.bias is None else block.conv.bias
-    return conv_of(block.conv.weight, bias)

@@ -9,8 +9,15 @@ from typing import cast
 import numpy as np
 import onnx_ir as ir
 
-from yolo_edge.graph.editing import add_constant, add_node, array_of, name_of, redirect, tidy
-from yolo_edge.graph.sparse_branches import with_zero_row
+from yolo_edge.graph.branch_graph import with_zero_row
+from yolo_edge.graph.editing import (
+    add_node,
+    array_of,
+    name_of,
+    redirect,
+    reshaped,
+    tidy,
+)
 
 _TO_LAST, _TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 
@@ -63,8 +70,7 @@ def _as_rows(graph: ir.Graph, features: ir.Value, zero: int) -> ir.Value:
     width = cast(int, features.shape[3])
     name = name_of(features)
     features.name = f"{name}_map"
-    flat = add_constant(graph, f"{name}/shape", np.array([-1, width], np.int64))
-    rows = add_node(graph, "Reshape", [features, flat], f"{name}_rows")
+    rows = reshaped(graph, features, f"{name}_rows", width)
     rows = with_zero_row(graph, rows, np.full(width, zero, features.dtype.numpy()), name)
     rows.type, rows.shape = features.type, ir.Shape([f"{name}_cells", width])
     return rows

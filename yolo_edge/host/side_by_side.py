@@ -19,7 +19,7 @@ WIDTH = 2
 class SideBySide:
     def __init__(self, new_pipeline: Callable[[], Pipeline]) -> None:
         """Nothing is made until a frame needs it."""
-        self._new_pipeline = new_pipeline
+        self._new_pipeline, self._closed = new_pipeline, False
         self._threads = ThreadPoolExecutor(WIDTH, "yolo_edge side by side")
         self._idle: SimpleQueue[Pipeline | None] = SimpleQueue()
         for _ in range(WIDTH):
@@ -29,6 +29,8 @@ class SideBySide:
         try:
             return self._threads.submit(self._detect, frame, thresholds)
         except RuntimeError:
+            if not self._closed:
+                raise
             raise YoloEdgeError("This Detector is closed.") from None
 
     def __call__(self, frames: Sequence[Picture], thresholds: Thresholds) -> list[Detections]:
@@ -52,5 +54,6 @@ class SideBySide:
             self._idle.put(pipeline)
 
     def close(self) -> None:
+        self._closed = True
         self._threads.shutdown()
         self._idle = SimpleQueue()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -37,6 +38,15 @@ class Conv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         activated: Tensor = self.activation(self.norm(self.conv(x)))
         return activated
+
+    def with_norm(self) -> nn.Conv2d:
+        """A new convolution, with a bias, that does the work of both."""
+        if isinstance(self.norm, nn.BatchNorm2d):
+            return nn.utils.fuse_conv_bn_eval(self.conv, self.norm)
+        conv = deepcopy(self.conv)
+        if conv.bias is None:
+            conv.bias = nn.Parameter(torch.zeros(conv.out_channels))
+        return conv
 
 
 class Bottleneck(nn.Module):
@@ -179,10 +189,7 @@ class TwoKernels(nn.Module):
         return activated
 
     def folded(self) -> Conv:
-        first, second = (
-            nn.utils.fuse_conv_bn_eval(branch.conv.eval(), branch.norm.eval())  # type: ignore[arg-type]
-            for branch in (self.large, self.small)
-        )
+        first, second = self.large.eval().with_norm(), self.small.eval().with_norm()
         assert first.bias is not None and second.bias is not None
         margin = (first.weight.shape[2] - second.weight.shape[2]) // 2
         first.weight.data += nn.functional.pad(second.weight.data, [margin] * 4)

@@ -95,7 +95,7 @@ def load(bundle: Bundle, precision: Precision, options: Options) -> Loaded:
     make = partial(_pipeline, entry.folder, entry.files, bundle, precision, imgsz=options.imgsz)
     side_by_side = None
     if threads := threads_for_each(WIDTH, options):
-        side_by_side = SideBySide(partial(make, replace(options, threads=threads), pinned=False))
+        side_by_side = SideBySide(partial(make, replace(options, threads=threads), beside=True))
     agreement = agreement_of(_graph(bundle, precision), compiled.entry)
     return Loaded(make(options), compiled.executes, agreement, side_by_side)
 
@@ -133,11 +133,11 @@ def _trunk(
     precision: Precision,
     options: Options,
     imgsz: InputSize,
-    pinned: bool = True,
+    beside: bool = False,
 ) -> Source:
     device = device_of(options.device)
     tuned = camera_shapes(imgsz, bundle.head.alignment) if device == "CPU" else frozenset()
-    return Source(folder / _IR, device, precision, config_for(precision, options, pinned), tuned)
+    return Source(folder / _IR, device, precision, config_for(precision, options, beside), tuned)
 
 
 def _pipeline(
@@ -147,17 +147,17 @@ def _pipeline(
     precision: Precision,
     options: Options,
     imgsz: InputSize,
-    pinned: bool = True,
+    beside: bool = False,  # another pipeline, for throughput
 ) -> HostPipeline:
     compiled = partial(through_cache, hashes) if hashes else compiled_model
     graph, branches = _graph(bundle, precision), DENSE
     if graph.branches:  # on the CPU whatever runs the trunk: their shapes keep changing
-        on_cpu = config_for("fp32", replace(options, device="CPU"), pinned)
+        on_cpu = config_for("fp32", replace(options, device="CPU"), beside)
         session = OpenVinoBranches(compiled(Source(folder / _BRANCHES_IR, "CPU", "fp32", on_cpu)))
         branches = sparse(session, graph.gated)
-    trunk = _trunk(folder, bundle, precision, options, imgsz, pinned)
+    trunk = _trunk(folder, bundle, precision, options, imgsz, beside)
     if takes_free_shapes(precision, trunk.device):
-        session_for = fixed_then_free(partial(compiled, trunk), trunk.tuned)
+        session_for = fixed_then_free(partial(compiled, trunk), trunk.tuned, may_pause=beside)
     else:
         weight_bytes = trunk.ir.with_suffix(".bin").stat().st_size
         session_for = fixed_only(partial(compiled, trunk), trunk.tuned, weight_bytes, imgsz)

@@ -9,13 +9,13 @@ from yolo_edge.bundle import Precision
 from yolo_edge.errors import UnavailableError
 
 
-def config_for(precision: Precision, options: Options, pinned: bool = True) -> dict[str, Any]:
+def config_for(precision: Precision, options: Options, beside: bool = False) -> dict[str, Any]:
     device = device_of(options.device)
     abilities = core().get_property(device, "OPTIMIZATION_CAPABILITIES")
     config: dict[str, Any] = {"PERFORMANCE_HINT": "LATENCY"}
     if options.threads and device == "CPU":
         config["INFERENCE_NUM_THREADS"] = options.threads
-    if not pinned:  # else models that run at once would all take the first cores
+    if beside:  # else models that run at once would all take the first cores
         config["ENABLE_CPU_PINNING"] = False
     # Left alone, OpenVINO computes "FP32" in 16 bits wherever it can.
     kinds = {"fp32": ["FP32"], "fp16": ["BF16", "FP16"], "int8": ["INT8"]}[precision]

@@ -1,6 +1,7 @@
 """Compiled models as the host pipeline calls them, and which one serves each shape."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache as once
 from functools import lru_cache, partial
@@ -15,6 +16,7 @@ from yolo_edge.geometry import InputSize, Shape, largest_shape
 from yolo_edge.pipeline import RawHeads, SessionFor
 
 _OTHER_MODELS, _LEAST_KEPT = 2, 3  # enough for a robot's cameras
+_FRAMES_TO_REPAY = 200
 _MEMORY_SHARE = 1 / 16  # of the machine's
 
 Compile = Callable[[Shape | None, int], Any]  # for a shape and a margin
@@ -68,16 +70,18 @@ class _ForShape:
         return self._session
 
 
-def fixed_then_free(compile: Compile, tuned: frozenset[Shape]) -> SessionFor:
+def fixed_then_free(compile: Compile, tuned: frozenset[Shape], may_pause: bool) -> SessionFor:
     """The `tuned` shapes get a model each, and so do the first others.
 
-    The rest, as photographs have, share one with free shapes. That runs slower, but a model of
-    its own takes as long to make as dozens of frames take to run.
+    The rest, as photographs have, share one with free shapes, which runs an eighth slower. Where a
+    pause does no harm, a shape gets its own only once it has lost as much time as compiling takes.
     """
     model_for, own = once(partial(_ForShape, compile, tuned)), set(tuned)
+    frames, patience = Counter[Shape](), _FRAMES_TO_REPAY if may_pause else 0
 
     def session_for(shape: Shape, margin: int) -> OpenVinoSession:
-        if len(own) < len(tuned) + _OTHER_MODELS:
+        frames[shape] += 1
+        if frames[shape] > patience and len(own) < len(tuned) + _OTHER_MODELS:
             own.add(shape)
         return model_for(shape if shape in own else None).session(margin)
 
