@@ -16,7 +16,7 @@ from yolo_edge.images import Image
 
 CAMERA = (1280, 720)
 TASKS = {"seg": "segment", "pose": "pose", "obb": "obb", "cls": "classify"}
-UNTRAINED = ("yolo11n-obb", "yolo11n-cls", "yolov10n", "yolov8s")  # so they find nothing
+UNTRAINED = ("yolo11n-obb", "yolo11n-cls", "yolov10n", "yolov5s", "yolov8s")
 MODELS = [
     *((n, "int8", "openvino") for n in ("yolov8n", "yolo11n-pose", "yolo26n-seg", "yolo26n")),
     ("yolov8n", "fp16", "openvino"),
@@ -59,15 +59,21 @@ def ultralytics(model: Path, name: str, precision: str) -> Detect:
 
 
 def variations(images: Path) -> Iterator[tuple[str, Work]]:
+    def sized(*sizes: tuple[int, int]) -> Iterator[tuple[str, Work]]:
+        for width, height in sizes:
+            yield f"{width}x{height} frames", Work(camera_frames(images, (width, height), 16))
+
     frames = camera_frames(images, CAMERA, 16)
-    for width, height in ((320, 240), (1080, 1080), (1920, 1080), (3840, 2160)):
-        yield f"{width}x{height} frames", Work(camera_frames(images, (width, height), 16))
+    yield from sized((1920, 1080), (3840, 2160))
     for name, convert in FORMATS.items():
         yield f"{name} frames", Work(list(map(convert, frames)), name)
     yield "empty scenes", Work([cv2.blur(frame, (201, 201)) // 8 + 100 for frame in frames])
     yield "crowds", Work(crowds(images))
     yield "conf 0.001", Work(frames, conf=0.001)
     yield "batch of 8", Work(frames, batch=8)
+    yield from sized(
+        (320, 240), (1080, 1080)
+    )  # last: less padding ends a Detector's skipping of it
 
 
 def crowds(images: Path) -> list[Image]:
@@ -81,7 +87,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="with weights/, coco128/ and coco_val/")
     parser.add_argument("folder", type=Path, help="keeps the exported models")
-    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=6)
     parser.add_argument("--only", default="", help="the models whose title has this in it")
     given = parser.parse_args()
     models, images = Models(given.data, given.folder), given.data / "coco_val" / "images"
@@ -118,7 +124,7 @@ def main() -> None:
             cases += [("The same, crowds", Work(crowds(images)), "pinned")]
         with Race(contenders) as race:
             for case, work, side_name in cases:
-                rounds = given.rounds * (2 if work is usual and precision == "int8" else 1)
+                rounds = given.rounds * (5 if work is usual and precision == "int8" else 1)
                 print(row(case, *race.run(work, rounds, ["peer", side_name]).values()), flush=True)
 
 
