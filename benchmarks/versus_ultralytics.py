@@ -16,7 +16,7 @@ from yolo_edge.images import Image
 
 CAMERA = (1280, 720)
 TASKS = {"seg": "segment", "pose": "pose", "obb": "obb", "cls": "classify"}
-UNTRAINED = ("yolo11n-obb", "yolo11n-cls", "yolov10n", "yolov5s", "yolov8s")
+UNTRAINED = ("yolo11n-obb", "yolo11n-cls", "yolov10n", "yolov5su", "yolov8s")
 MODELS = [
     *((n, "int8", "openvino") for n in ("yolov8n", "yolo11n-pose", "yolo26n-seg", "yolo26n")),
     ("yolov8n", "fp16", "openvino"),
