@@ -52,7 +52,7 @@ def test_the_polynomial_is_close_to_silu_everywhere():
     model = model_of(SILU, RAMP.shape)
     cheapen_silu(model)
     assert not nodes_of(model, "Sigmoid")
-    np.testing.assert_allclose(compiled(model)(RAMP)[0], true_silu(RAMP), rtol=1e-6, atol=0.0014)
+    np.testing.assert_allclose(compiled(model)(RAMP)[0], true_silu(RAMP), rtol=1e-6, atol=0.0004)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_its_codes_are_the_nearest_and_never_wrap(scale, zero, gives_codes):
     cheapen_silu(model)
     assert bool(nodes_of(model, "FakeQuantize")) != gives_codes
     exact = (true_silu(RAMP) / scale + zero).clip(0, 255)
-    assert np.abs(compiled(model)(RAMP)[0] - exact).max() <= 0.5 + 0.0014 / scale
+    assert np.abs(compiled(model)(RAMP)[0] - exact).max() <= 0.5 + 0.0004 / scale
 
 
 def test_a_sigmoid_that_gates_something_else_is_kept():

@@ -1,7 +1,7 @@
-"""In an INT8 graph, SiLU becomes a polynomial that is within 0.0013 of it everywhere.
+"""In an INT8 graph, SiLU becomes a polynomial that is within 0.0004 of it everywhere.
 
-SiLU is ReLU less a dip, |x| sigmoid(-|x|). That sigmoid is nearly p (k - p), where p is the 32nd
-power of a ramp. Without an `exp` or a division, it takes two thirds of the time.
+SiLU is ReLU less a dip, |x| sigmoid(-|x|). That sigmoid is nearly a cubic in the eighth power of a
+ramp. Without an `exp` or a division, it takes two thirds of the time.
 
 It runs after the convolution and not inside it, so it declines maps too large to stay in the cache.
 """
@@ -19,8 +19,9 @@ from yolo_edge.backends.openvino.rewrites.editing import (
     redirect,
 )
 
-_SLOPE, _START, _K = 0.0272295, 0.9817057, 1.422019  # by least squares, weighted towards zero
-_SQUARINGS = 5
+# Fitted for the least largest error. One three times as large costs 0.1 to 0.2 mAP.
+_RAMP_END, _CUBIC = 16.88, (-0.4764688, 0.9134552, 0.0572235)  # from the highest power to the first
+_SQUARINGS = 3
 _DEEPEST = 0.28  # of the dip
 _TOP = 255
 _MOST_VALUES = 450_000
@@ -49,19 +50,22 @@ def _grid(quantise: Node) -> tuple[float, float] | None:
 
 
 def _silu(x: Value, grid: tuple[float, float] | None) -> Value:
-    unit, order = grid[0] if grid else 1, 2**_SQUARINGS
-    # The convolution scales x at no cost. This gain leaves the dip in `unit`s with no other factor.
-    gain = (_SLOPE * unit) ** (-1 / (2 * order + 1))
-    scaled, to_units = apply("multiply", x, floats(gain * _SLOPE)), 1 / (gain * _SLOPE * unit)
-
-    size = apply("abs", scaled)
-    p = apply("minimum", apply("add", size, floats(-gain * _START)), floats(0))
+    unit = grid[0] if grid else 1
+    x = apply("multiply", x, floats(1 / unit))  # which the convolution does at no cost
+    size = apply("abs", x)
+    p = apply("maximum", _times_plus(size, floats(-unit / _RAMP_END), floats(1)), floats(0))
     for _ in range(_SQUARINGS):
         p = apply("multiply", p, p)
-    dip = apply("multiply", apply("multiply", p, size), apply("add", p, floats(-_K * gain**order)))
+    factor, *rest = (floats(-coefficient) for coefficient in _CUBIC)
+    for coefficient in rest:
+        factor = _times_plus(p, factor, coefficient)
 
-    relu = apply("maximum", scaled, floats(0))
+    relu = apply("maximum", x, floats(0))
     if grid:
-        relu = apply("add", relu, floats((grid[1] + 0.5) / to_units))
-    silu = apply("add", dip, apply("multiply", relu, floats(to_units)))
+        relu = apply("add", relu, floats(grid[1] + 0.5))
+    silu = _times_plus(apply("multiply", p, size), factor, relu)
     return apply("minimum", silu, floats(_TOP)) if grid else silu
+
+
+def _times_plus(first: Value, second: Value, addend: Value) -> Value:
+    return apply("add", apply("multiply", first, second), addend)
