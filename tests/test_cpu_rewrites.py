@@ -11,6 +11,7 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 
 from support import assert_same, frames_of
+from tiny import NAMES, tiny_checkpoint
 from yolo_edge import Detector
 from yolo_edge.backends.openvino import compiling, rewrites
 from yolo_edge.backends.openvino.rewrites import winograd
@@ -19,7 +20,11 @@ from yolo_edge.backends.openvino.rewrites.margins import skip_margins
 from yolo_edge.backends.openvino.rewrites.silu import cheapen_silu
 from yolo_edge.backends.openvino.runtime import core
 from yolo_edge.backends.openvino.sessions import OpenVinoSession, fixed_then_free
+from yolo_edge.exporter.finished import for_host
+from yolo_edge.graph.trace import trace
 from yolo_edge.images import find_images, read_image
+from yolo_edge.model.blocks import Conv
+from yolo_edge.model.network import Layer, Network
 
 node = helper.make_node
 SILU = [node("Sigmoid", ["x"], ["gate"]), node("Mul", ["x", "gate"], ["silu"])]
@@ -156,13 +161,23 @@ def test_skipping_is_exact_where_the_first_layer_reaches_stride_8(tiny_bundle):
     assert_margins_change_nothing(tiny_bundle, "fp32", (256, 128), 64)
 
 
+def test_a_head_that_reads_a_finer_map_keeps_every_row(tmp_path):
+    stem = [Layer(Conv.new(3, 32, 3, stride=4)), Layer(Conv.new(32, 32, 3, stride=2))]
+    levels = Layer(tiny_checkpoint().network.layers[-1], (0, 1))
+    planar = trace(Network([*stem, levels], NAMES).eval())
+    (tmp_path / "host-fp32.onnx").write_bytes(for_host(planar, dense=False).stored[0])
+    model = trunk(tmp_path, "fp32", (320, 320))
+    skip_margins(model, 96)
+    assert model.input().shape[1] == 320
+
+
 def test_a_margin_that_the_first_layers_see_across_is_not_skipped(real_bundle):
     model = trunk(real_bundle, "int8", (320, 320))
     skip_margins(model, 32)
     assert model.input().shape[1] == 320
 
 
-@pytest.mark.parametrize("imgsz", [(320, 320), 320])
+@pytest.mark.parametrize("imgsz", [(512, 512), 320])
 def test_a_result_does_not_depend_on_the_frames_before(real_bundle, data, imgsz):
     picture = read_image(find_images(data / "coco_val" / "images")[0])
     sizes = [(180, 320), (240, 320), (100, 320), (320, 320), (320, 200), (320, 100), (50, 320)]

@@ -25,11 +25,11 @@ def camera_shapes(imgsz: InputSize, alignment: int) -> frozenset[Shape]:
 
 def rewrite_for_cpu(model: Any, precision: Precision, margin: int) -> None:
     """`margin` is how many rows of padding every input will have, above and below."""
+    # Two of them trade arithmetic for memory traffic, which is measured only on x86.
+    on_x86 = cv2.checkHardwareSupport(_AVX2)
+    if on_x86 and precision == "int8":
+        cheapen_silu(model)  # first, as the margin must not change which maps it takes
     if margin:
         skip_margins(model, margin)
-    if not cv2.checkHardwareSupport(_AVX2):
-        return  # the other two trade arithmetic for memory traffic, which is measured only on x86
-    if precision == "int8":
-        cheapen_silu(model)
-    if precision == "fp32":
+    if on_x86 and precision == "fp32":
         use_winograd(model)

@@ -28,7 +28,7 @@ _STRIDE = 8
 _LEAST_MARGIN = 64  # rows; about half of them have to stay
 
 _WINDOWS = frozenset({"Convolution", "GroupConvolution", "MaxPool"})
-_IN_PLACE = PER_VALUE | {"Convert", "FakeQuantize"}
+_IN_PLACE = PER_VALUE | {"Convert", "FakeQuantize", "Abs", "Minimum", "Maximum"}
 
 
 def useful_margin(rows: int) -> int:
