@@ -71,9 +71,8 @@ def variations(images: Path) -> Iterator[tuple[str, Work]]:
     yield "crowds", Work(crowds(images))
     yield "conf 0.001", Work(frames, conf=0.001)
     yield "batch of 8", Work(frames, batch=8)
-    yield from sized(
-        (320, 240), (1080, 1080)
-    )  # last: less padding ends a Detector's skipping of it
+    # Last, since a frame with less padding ends a Detector's skipping of it.
+    yield from sized((320, 240), (1080, 1080))
 
 
 def crowds(images: Path) -> list[Image]:

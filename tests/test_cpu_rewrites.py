@@ -193,10 +193,14 @@ def test_a_result_does_not_depend_on_the_frames_before(real_bundle, data, imgsz)
 def test_frames_of_many_heights_compile_twice_at_most(tiny_bundle, empty_cache):
     picture = np.tile(frames_of(tiny_bundle)[0], (3, 3, 1))
     detector = Detector(tiny_bundle, "openvino", "fp32", imgsz=(256, 256))
-    with mock.patch.object(rewrites, "skip_margins", wraps=skip_margins) as skipping:
+    with (
+        mock.patch.object(rewrites, "skip_margins", wraps=skip_margins) as skipping,
+        mock.patch.object(compiling, "compiled_model", wraps=compiling.compiled_model) as compiles,
+    ):
         for height in (64, 32, 64, 96, 32, 256, 64):
             detector(picture[:height, :256])
     assert [call.args[1] for call in skipping.call_args_list] == [96]
+    assert [call.args[2] for call in compiles.call_args_list] == [96, 0]
 
 
 @pytest.mark.parametrize(("may_pause", "on_the_free_one"), [(False, 0), (True, 200)])

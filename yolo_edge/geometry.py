@@ -19,6 +19,8 @@ from yolo_edge.images import Image
 Shape = tuple[int, int]  # height, width
 InputSize = int | Shape  # the longest side, or a pinned shape
 
+CAMERAS: tuple[Shape, ...] = ((9, 16), (3, 4))  # the proportions of most
+
 
 def checked_size(imgsz: InputSize, head: Head) -> InputSize:
     """Only a letterbox is fitted to each frame, so other heads get a pinned shape."""

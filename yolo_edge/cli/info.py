@@ -68,4 +68,5 @@ def show_bundle(bundle: Bundle) -> None:
 
 def _precision(graph: Graph) -> str:
     mixed = graph.precision == "int8" and graph.float_type == "fp16"
-    return graph.precision + " in fp16" * mixed + ", gated" * graph.gated
+    name = "int8 in fp16" if mixed else graph.precision
+    return f"{name}, gated" if graph.gated else name

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
@@ -95,10 +96,11 @@ def export(
     planar = trace(checkpoint.network)
     if gate:
         check_gateable(planar)
-    in_float, frames, judge = for_host(planar, dense), None, None
+    in_float = cache(partial(for_host, planar, dense))  # TensorRT without INT8 never needs it
+    frames = judge = None
     if selection:
         # The FP32 graph is twice as fast as the reference, and is checked against it below.
-        frames = hold_out(selection, in_float.pipeline(head, imgsz), head, progress)
+        frames = hold_out(selection, in_float().pipeline(head, imgsz), head, progress)
         judge = Judge(budget, ours, frames, progress)
 
     with staged(destination) as folder:
@@ -107,7 +109,7 @@ def export(
         add_float_graphs(writer, planar, in_float, wanted)
         calibration = None
         if frames and judge:
-            gates = gated(planar, in_float, ours, frames, progress) if gate else None
+            gates = gated(planar, in_float(), ours, frames, progress) if gate else None
             only = None if "tensorrt" in wanted else plan_for(planar, "host", sparse=not dense)
             quantiser = Quantiser(planar, head, imgsz, frames.fitting, progress, only)
             int8 = Int8Graphs(writer, quantiser, judge, method, adaptive_rounding)

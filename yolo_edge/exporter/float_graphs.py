@@ -1,6 +1,6 @@
 """The FP32 and FP16 graphs, each compared with the reference model value by value."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -21,14 +21,14 @@ _TOLERANCE = {"fp32": 1e-3, "fp16": 5e-2}
 
 
 def add_float_graphs(
-    writer: BundleWriter, planar: ir.Model, host: Finished, targets: Sequence[str]
+    writer: BundleWriter, planar: ir.Model, host: Callable[[], Finished], targets: Sequence[str]
 ) -> None:
     def checked(graph: Finished, precision: str) -> Finished:
         check_raw_heads(graph, writer.reference, writer.frames[0], _TOLERANCE[precision])
         return graph
 
     if "host" in targets:
-        writer.add(checked(host, "fp32"), "host", "fp32")
+        writer.add(checked(host(), "fp32"), "host", "fp32")
     if "tensorrt" in targets:
         writer.add(checked(for_tensorrt(planar), "fp32"), "tensorrt", "fp32")
         writer.add(checked(for_tensorrt(to_fp16(planar)), "fp16"), "tensorrt", "fp16", "fp16")

@@ -25,7 +25,7 @@ from yolo_edge.detections import Rows
 from yolo_edge.exporter.finished import Finished
 from yolo_edge.exporter.reference import Reference, sketch_all
 from yolo_edge.files import hashes_below
-from yolo_edge.geometry import Shape, input_shape, largest_shape, round_up
+from yolo_edge.geometry import CAMERAS, Shape, input_shape, largest_shape, round_up
 from yolo_edge.images import Image, encode_image, read_image
 from yolo_edge.progress import Progress, silent, tracked
 from yolo_edge.thresholds import Thresholds
@@ -33,7 +33,6 @@ from yolo_edge.version import __version__
 
 _FRAMES = 8
 _OBJECTS_PER_FRAME = 8  # the self-test's `conf` drops until it covers this many, on average
-_CAMERAS = ((9, 16), (3, 4), (16, 9), (4, 3))  # shapes that engines are usually built for
 
 
 class BundleWriter:
@@ -130,11 +129,12 @@ class BundleWriter:
         height, width = largest_shape(imgsz)
         if self.reference.head.fixed_shape:
             return [(height, width)]
-        fitted = [input_shape(camera, imgsz, alignment) for camera in _CAMERAS]
+        either_way_up = [*CAMERAS, *(camera[::-1] for camera in CAMERAS)]
+        fitted = [input_shape(camera, imgsz, alignment) for camera in either_way_up]
         side, smaller = max(height, width), []
         while side > alignment:
             side = min(round_up(side // 2, alignment), side - alignment)
-            smaller += [(side, side), input_shape(_CAMERAS[0], side, alignment)]
+            smaller += [(side, side), input_shape(CAMERAS[0], side, alignment)]
         return list(dict.fromkeys([(height, width), *fitted, *smaller]))
 
     def _conf(self) -> float:

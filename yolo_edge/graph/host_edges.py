@@ -10,14 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from yolo_edge.graph.branch_graph import with_zero_row
-from yolo_edge.graph.editing import (
-    add_node,
-    array_of,
-    name_of,
-    redirect,
-    reshaped,
-    tidy,
-)
+from yolo_edge.graph.editing import add_node, array_of, name_of, redirect, reshaped, tidy
 
 _TO_LAST, _TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 

@@ -8,10 +8,9 @@ from yolo_edge.backends.openvino.rewrites.margins import skip_margins
 from yolo_edge.backends.openvino.rewrites.silu import cheapen_silu
 from yolo_edge.backends.openvino.rewrites.winograd import use_winograd
 from yolo_edge.bundle import Precision
-from yolo_edge.geometry import InputSize, Shape, input_shape
+from yolo_edge.geometry import CAMERAS, InputSize, Shape, input_shape
 
 _AVX2 = 11  # OpenCV's number for it
-_CAMERAS = ((9, 16), (3, 4))
 
 
 def camera_shapes(imgsz: InputSize, alignment: int) -> frozenset[Shape]:
@@ -20,7 +19,7 @@ def camera_shapes(imgsz: InputSize, alignment: int) -> frozenset[Shape]:
     The rewrites need a fixed shape, and move INT8's rounding. So that a frame's result never
     depends on the frames before it, the shapes that may share a model with free ones get none.
     """
-    return frozenset(input_shape(camera, imgsz, alignment) for camera in _CAMERAS)
+    return frozenset(input_shape(camera, imgsz, alignment) for camera in CAMERAS)
 
 
 def rewrite_for_cpu(model: Any, precision: Precision, margin: int) -> None:

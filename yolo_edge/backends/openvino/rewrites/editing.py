@@ -11,7 +11,6 @@ Node = Any
 Value = Any
 
 PER_VALUE = frozenset({"Add", "Subtract", "Multiply", "Sigmoid", "Relu", "PRelu"})
-TO_LAST, TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 
 
 def apply(operation: str, *arguments: Any, **attributes: Any) -> Value:
@@ -26,8 +25,12 @@ def integers(numbers: ArrayLike) -> Value:
     return apply("constant", np.asarray(numbers, np.int32, order="C"))
 
 
-def transposed(value: Value, order: tuple[int, ...]) -> Value:
-    return apply("transpose", value, integers(order))
+def channels_last(value: Value) -> Value:
+    return apply("transpose", value, integers([0, 2, 3, 1]))
+
+
+def channels_first(value: Value) -> Value:
+    return apply("transpose", value, integers([0, 3, 1, 2]))
 
 
 def reshaped(value: Value, *sizes: int) -> Value:

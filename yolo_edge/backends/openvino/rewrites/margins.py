@@ -14,14 +14,13 @@ import numpy as np
 
 from yolo_edge.backends.openvino.rewrites.editing import (
     PER_VALUE,
-    TO_FIRST,
-    TO_LAST,
     Node,
     Value,
     apply,
+    channels_first,
+    channels_last,
     integers,
     redirect,
-    transposed,
 )
 
 _STRIDE = 8
@@ -48,8 +47,8 @@ def skip_margins(model: Any, margin: int) -> None:
     repeats = np.ones(height // _STRIDE - 2 * spare, int)
     repeats[[clear, -clear]] += spare
     rows, readers = np.arange(len(repeats)).repeat(repeats), cut.get_target_inputs()
-    whole = apply("gather", transposed(cut, TO_LAST), integers(rows), integers(1))
-    redirect(readers, transposed(whole, TO_FIRST))
+    whole = apply("gather", channels_last(cut), integers(rows), integers(1))
+    redirect(readers, channels_first(whole))
     model.reshape([1, len(repeats) * _STRIDE, width, 3])
 
 

@@ -5,7 +5,6 @@ channels or the cells are too few to repay the transforms, and past a budget of 
 """
 
 from itertools import accumulate
-from statistics import harmonic_mean
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,16 @@ from numpy.typing import NDArray
 
 from yolo_edge.backends.openvino.rewrites.editing import (
     PER_VALUE,
-    TO_FIRST,
-    TO_LAST,
     Node,
     Value,
     apply,
+    channels_first,
+    channels_last,
     floats,
     integers,
     nodes_of,
     redirect,
     reshaped,
-    transposed,
 )
 from yolo_edge.geometry import round_up
 
@@ -51,7 +49,7 @@ def use_winograd(model: Any) -> None:
     def rows_of(value: Value) -> Value:
         if len(value.shape) != 4:  # a scalar
             return value
-        return known_rows.get(value) or reshaped(transposed(value, TO_LAST), -1, value.shape[1])
+        return known_rows.get(value) or reshaped(channels_last(value), -1, value.shape[1])
 
     for node in model.get_ordered_ops():
         kind, inputs = node.get_type_name(), node.input_values()
@@ -65,7 +63,7 @@ def use_winograd(model: Any) -> None:
             node.set_arguments([rows_of(value) for value in inputs])
             node.validate_and_infer_types()
             rows = node.output(0)
-        planar = transposed(reshaped(rows, 1, *size, -1), TO_FIRST)
+        planar = channels_first(reshaped(rows, 1, *size, -1))
         redirect(readers, planar)
         known_rows[planar] = rows
 
@@ -81,7 +79,7 @@ def _gains(node: Node) -> bool:
     (*_, height, width), (outputs, inputs, *kernel) = (list(v.shape) for v in node.input_values())
     layout = node.get_strides(), node.get_dilations(), node.get_pads_begin(), node.get_pads_end()
     plain = kernel == [3, 3] and all(list(pair) == [1, 1] for pair in layout)
-    wide = harmonic_mean([inputs, outputs]) >= _LEAST_CHANNELS
+    wide = 2 * inputs * outputs / (inputs + outputs) >= _LEAST_CHANNELS  # their harmonic mean
     return plain and wide and height * width >= _LEAST_CELLS
 
 
@@ -100,14 +98,14 @@ def _convolved(rows: Value, weights: NDArray[np.float32], height: int, width: in
     matrices = np.einsum("pk,nk->pn", for_weights, weights.reshape(-1, 9))
     products = apply(
         "group_convolution",
-        transposed(reshaped(tiles, 1, 1, -1, places * inputs), TO_FIRST),
+        channels_first(reshaped(tiles, 1, 1, -1, places * inputs)),
         floats(matrices.reshape(places, outputs, inputs, 1, 1)),
         strides=[1, 1],
         dilations=[1, 1],
         pads_begin=[0, 0],
         pads_end=[0, 0],
     )
-    tiles = reshaped(transposed(products, TO_LAST), -1, places, outputs)
+    tiles = reshaped(channels_last(products), -1, places, outputs)
     rows = reshaped(apply("matmul", floats(for_outputs), tiles, False, False), -1, outputs)
     return apply("gather", rows, integers(back), integers(0))
 
