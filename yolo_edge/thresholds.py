@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral, Real
 
 import numpy as np
@@ -35,12 +36,17 @@ class Thresholds:
 
     def bar(self, head: Head) -> np.float32:
         """`conf` in the terms of the head's scores, rounded as the CUDA plugin rounds it."""
-        conf = float(np.float32(self.conf))
-        if not head.logits:
-            return np.float32(conf)
-        if conf in (0, 1):
-            return np.float32(math.inf if conf else -math.inf)
-        return np.float32(math.log(conf / (1 - conf)))
+        return _bar(float(self.conf), head.logits)
+
+
+@lru_cache(maxsize=16)
+def _bar(conf: float, logits: bool) -> np.float32:
+    conf = float(np.float32(conf))
+    if not logits:
+        return np.float32(conf)
+    if conf in (0, 1):
+        return np.float32(math.inf if conf else -math.inf)
+    return np.float32(math.log(conf / (1 - conf)))
 
 
 def class_ids_of(choice: ClassChoice, names: tuple[str, ...]) -> tuple[int, ...] | None:

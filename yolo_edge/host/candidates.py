@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -23,12 +24,12 @@ class Branches(NamedTuple):
     gated: bool = False  # the maps hold gates in place of scores, which end each row instead
 
 
-def _dense_rows(maps: RawHeads, cells: Cells) -> list[NDArray[np.float32]]:
-    levels = zip(maps[1::2], cells, strict=True)
-    return [boxes.reshape(-1, boxes.shape[-1])[chosen] for boxes, chosen in levels]
+def _rows_of(levels: RawHeads, cells: Cells) -> list[NDArray[np.float32]]:
+    pairs = zip(levels, cells, strict=True)
+    return [level.reshape(-1, level.shape[-1]).take(chosen, 0) for level, chosen in pairs]
 
 
-DENSE = Branches(_dense_rows)
+DENSE = Branches(lambda maps, cells: _rows_of(maps[1::2], cells))
 
 
 class Candidates:
@@ -40,13 +41,11 @@ class Candidates:
         for level in levels:
             if level.shape[3] != (1 if branches.gated else classes):
                 raise ValueError(f"there are {level.shape[3]} classes and {classes} names")
-        self._starts = list(accumulate((level[..., 0].size for level in levels), initial=0))
-        self._levels = np.array([self._starts[:-1], [m.shape[2] for m in levels], head.strides])
+        self._starts, self._places = _grid(tuple([level.shape for level in levels]), head.strides)
         self.cell_count = self._starts[-1]
 
-        cells = [
-            _passing(m, min(bar, _HIGHEST_GATE_BAR) if branches.gated else bar) for m in levels
-        ]
+        lowest = min(bar, _HIGHEST_GATE_BAR) if branches.gated else bar
+        self._cells = cells = [_passing(level, lowest) for level in levels]
         self._numbers = np.concatenate([c + s for c, s in zip(cells, self._starts, strict=False)])
         self._known: NDArray[np.float32] | None = None
         if not len(self._numbers):
@@ -57,13 +56,14 @@ class Candidates:
             self._known, self.scores = np.hsplit(rows[passing], [self._width])
             self._numbers = self._numbers[passing]
         else:
-            pairs = zip(levels, cells, strict=True)
-            self.scores = np.concatenate([m.reshape(-1, classes)[chosen] for m, chosen in pairs])
+            self.scores = np.concatenate(_rows_of(levels, cells))
 
     def channels(self, which: NDArray[np.intp]) -> NDArray[np.float32]:
         """The distance bins and the extras."""
+        if self._known is None and len(which) >= len(self._numbers):
+            self._known = self._rows_at(self._cells, self._width)
         if self._known is not None:
-            return self._known[which]
+            return self._known.take(which, 0)
         wanted = np.zeros(len(self._numbers), bool)
         wanted[which] = True
         numbers = self._numbers[wanted]
@@ -71,21 +71,29 @@ class Candidates:
         rows = self._rows_at(
             [numbers[low:high] - start for (low, high), start in spans], self._width
         )
-        return rows[wanted.cumsum()[which] - 1]  # type: ignore[no-any-return]
+        return rows.take(wanted.cumsum()[which] - 1, 0)
 
-    def places(self, which: NDArray[np.intp]) -> NDArray[np.int64]:
-        """(column, row, stride)"""
-        numbers, places = self._numbers[which], np.empty((len(which), 3), np.int64)
-        level = self._levels[0].searchsorted(numbers, "right") - 1
-        starts, widths, places[:, 2] = self._levels[:, level]
-        np.divmod(numbers - starts, widths, out=(places[:, 1], places[:, 0]))
-        return places
+    def places(self, which: NDArray[np.intp]) -> NDArray[np.float64]:
+        """(x, y, x, y, stride), where x and y are the cell's centre in strides."""
+        return self._places.take(self._numbers[which], 0)
 
     def _rows_at(self, cells: Cells, width: int) -> NDArray[np.float32]:
         rows = np.concatenate(self._read(self._maps, cells))
         if rows.shape[1] != width:
             raise ValueError(f"a box has {rows.shape[1]} channels, not {width}")
         return rows
+
+
+@lru_cache(maxsize=32)
+def _grid(
+    shapes: tuple[tuple[int, ...], ...], strides: tuple[int, ...]
+) -> tuple[list[int], NDArray[np.float64]]:
+    """Each level's first number and then the count of cells, and every cell's place."""
+    levels = []
+    for shape, stride in zip(shapes, strides, strict=True):
+        y, x = np.indices(shape[1:3]).reshape(2, -1) + 0.5
+        levels.append(np.column_stack([x, y, x, y, np.full_like(x, stride)]))
+    return list(accumulate(map(len, levels), initial=0)), np.concatenate(levels)
 
 
 def _passing(scores: NDArray[np.float32], bar: np.float32) -> NDArray[np.intp]:

@@ -31,7 +31,7 @@ def decode(maps: RawHeads, head: Head, thresholds: Thresholds, branches: Branche
     else:  # an NMS-free head gives a box once for each class that passes
         owners, class_ids = np.nonzero(scores > bar)
     best = scores[owners, class_ids]
-    order = np.argsort(-best, kind="stable")
+    order = (-best).argsort(kind="stable")
     if thresholds.classes is not None:
         order = order[np.isin(class_ids[order], thresholds.classes)]
     if not head.nms:
@@ -80,7 +80,7 @@ def _rows(
 
 def _boxes(
     bins: NDArray[np.float32],
-    places: NDArray[np.int64],
+    places: NDArray[np.float64],
     count: int,
     angles: NDArray[np.float32] | None,
 ) -> NDArray[np.float32]:
@@ -100,13 +100,13 @@ def _boxes(
         x, y = ((reach[:, :2] + reach[:, 2:]) / 2).T
         cos, sin = np.cos(angles, dtype=np.float64), np.sin(angles, dtype=np.float64)
         reach += np.stack([x * cos - y * sin - x, x * sin + y * cos - y] * 2, 1)
-    corners: NDArray[np.float64] = (places[:, [0, 1, 0, 1]] + 0.5 + reach) * places[:, 2:]
+    corners: NDArray[np.float64] = (places[:, :4] + reach) * places[:, 4:]
     return corners.astype(np.float32)
 
 
-def _keypoints(extras: NDArray[np.float32], places: NDArray[np.int64]) -> NDArray[np.float64]:
+def _keypoints(extras: NDArray[np.float32], places: NDArray[np.float64]) -> NDArray[np.float64]:
     points = extras.reshape(len(extras), extras.shape[1] // 3, 3).astype(np.float64)
-    points[..., :2] = (places[:, None, :2] + 0.5 + points[..., :2]) * places[:, None, 2:]
+    points[..., :2] = (places[:, None, :2] + points[..., :2]) * places[:, None, 4:]
     points[..., 2] = _sigmoid(points[..., 2])
     return points.reshape(extras.shape)
 

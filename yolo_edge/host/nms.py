@@ -9,6 +9,7 @@ from yolo_edge.host.overlap import Clashes, Indices
 
 # Candidates settled at a time. Memory is CHUNK x kept, and work stops once enough are kept.
 CHUNK = 128
+_FEW = 64
 _FARTHEST = 1e6  # pixels
 
 
@@ -16,6 +17,12 @@ def survivors(
     count: int, overlapping: Clashes, groups: NDArray[np.int64] | None, max_det: int
 ) -> Indices:
     """Of `count` candidates, best first, those kept. Groups are suppressed apart."""
+    if count <= _FEW:
+        every = np.arange(count)
+        clashing = overlapping.between(every[:, None], every[None])
+        if groups is not None:
+            clashing &= groups[:, None] == groups
+        return np.array(_settle(clashing)[:max_det], np.int64)
     # Most pairs are far apart or of different groups, and one cheap test finds the rest: each group
     # is moved to its own stretch of the x axis.
     spans = overlapping.spans.clip(-_FARTHEST, _FARTHEST).astype(np.float64)

@@ -27,6 +27,7 @@ class OpenVinoSession:
         self._request = compiled.create_infer_request()
         self._height = compiled.input().partial_shape[1].get_min_length()  # 0 if it is free
         self._bound: NDArray[np.uint8] | None = None
+        self._outputs: RawHeads = []
 
     def __call__(self, tensor: NDArray[np.uint8]) -> RawHeads:
         if tensor is not self._bound:
@@ -35,7 +36,10 @@ class OpenVinoSession:
             middle = tensor[:, spare : height - spare]
             self._request.set_input_tensor(library().Tensor(middle, shared_memory=True))
             self._bound = tensor
-        return list(self._request.infer(share_outputs=True).values())
+        outputs = self._request.infer(share_outputs=True)
+        if not (self._outputs and self._height):  # fixed shapes keep their memory
+            self._outputs = list(outputs.values())
+        return self._outputs
 
     def layer_times(self) -> dict[str, float]:
         """Mean milliseconds, if it was compiled to count them."""
@@ -46,12 +50,14 @@ class OpenVinoSession:
 class OpenVinoBranches:
     def __init__(self, compiled: Any) -> None:
         self._request = compiled.create_infer_request()
+        self._bound: list[NDArray[Any] | None] = [None] * len(compiled.inputs)
 
     def __call__(self, inputs: Sequence[NDArray[Any]]) -> Sequence[NDArray[np.float32]]:
-        request, wrap = self._request, library().Tensor
         for index, array in enumerate(inputs):
-            request.set_input_tensor(index, wrap(array, shared_memory=True))
-        return list(request.infer(share_outputs=True).values())
+            if array is not self._bound[index]:
+                self._request.set_input_tensor(index, library().Tensor(array, shared_memory=True))
+                self._bound[index] = array
+        return list(self._request.infer(share_outputs=True).values())
 
 
 class _ForShape:
