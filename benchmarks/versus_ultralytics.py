@@ -10,7 +10,7 @@ import numpy as np
 
 from peer_models import Models, side_of
 from side_by_side import HEADINGS, Detect, Race, Work, camera_frames, ours, row
-from yolo_edge.backends.openvino.runtime import core
+from yolo_edge.backends.openvino.runtime import has_bf16
 from yolo_edge.frames import bgr_of
 from yolo_edge.images import Image
 
@@ -90,13 +90,12 @@ def main() -> None:
     parser.add_argument("--only", default="", help="the models whose title has this in it")
     given = parser.parse_args()
     models, images = Models(given.data, given.folder), given.data / "coco_val" / "images"
-    has_bf16 = "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
     print(HEADINGS.format(peer="Ultralytics"))
     for name, precision, backend in MODELS:
         if given.only not in (title := f"{name} {precision} on {backend}"):
             continue
-        if precision == "fp16" and not has_bf16:
+        if precision == "fp16" and not has_bf16():
             continue
         stored = "int8" if precision == "int8" else "fp32"
         bundle, side = models.ours(name, stored), side_of(name)

@@ -38,11 +38,10 @@ def bundle(data, tmp_path_factory):
 
 def test_yolov8n_scores_few_cells_and_keeps_its_objects_on_other_pictures(data, bundle):
     pictures = find_images(data / "coco_val" / "images")[:60]
-    with mock.patch.object(sparse, "sparse_bins", wraps=sparse.sparse_bins) as read:
-        gated = Detector(bundle, "openvino", "int8", imgsz=(256, 256))
-        read.reset_mock()
+    gated = Detector(bundle, "openvino", "int8", imgsz=(256, 256))
+    with mock.patch.object(sparse, "_taps", wraps=sparse._taps) as taps:
         found = gated.batch(pictures, conf=0.1)
-    scored = sum(len(cells) for call in read.call_args_list for cells in call.args[2])
+    scored = sum(len(call.args[1]) for call in taps.call_args_list)
     assert 0 < scored < 0.15 * len(pictures) * gated.bundle.head.cell_count((256, 256))
     exact = Detector(bundle, "openvino", "fp32", imgsz=(256, 256)).batch(pictures, conf=0.1)
     assert agreement(zip(map(sketch, exact), map(sketch, found), strict=True), conf=0.25) > 0.9

@@ -11,7 +11,7 @@ from yolo_edge import Detector
 from yolo_edge.agreement import agreement
 from yolo_edge.backends.interface import Loaded
 from yolo_edge.backends.onnxruntime import pipeline_of
-from yolo_edge.backends.openvino.runtime import core
+from yolo_edge.backends.openvino.runtime import has_bf16
 from yolo_edge.bundle import Bundle
 from yolo_edge.errors import UnavailableError
 from yolo_edge.images import find_images
@@ -100,7 +100,7 @@ def test_16_bits_pass_the_self_test_on_synthetic_frames_and_agree_on_real_ones(
 ):
     from yolo_edge.exporter import export
 
-    if "BF16" not in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+    if not has_bf16():
         pytest.skip("this CPU has no bf16")
     export(data / "weights" / "yolov8n.pt", tmp_path / "b", targets=["host"])
     pictures = find_images(data / "coco_val" / "images")[:40]

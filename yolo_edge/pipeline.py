@@ -38,7 +38,10 @@ SessionFor = Callable[[Shape, int], Session]
 
 
 class BranchSession(Protocol):
-    """Per level its features, first taps and second taps, to per level a row of bins per cell."""
+    """Per level its features, first taps and second taps, to per level a row of bins per cell.
+
+    An array may come again with other contents.
+    """
 
     def __call__(self, inputs: Sequence[NDArray[Any]]) -> Sequence[NDArray[np.float32]]: ...
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from yolo_edge.bundle import Target
+from yolo_edge.graph.branch_graph import Branch
 from yolo_edge.graph.editing import array_of, name_of
 from yolo_edge.graph.gate import ESTIMATE
 from yolo_edge.graph.sparse_branches import find_branches
@@ -58,9 +59,8 @@ def plan_for(planar: ir.Model, target: Target, sparse: bool = True) -> Plan:
         if target == "dla" and len(early) == 1:
             return plan  # with scales on its output alone, TensorRT finds no kernel for the stem
         return plan.without(group for group in plan.groups if early & set(group.convolutions))
-    # Branches that run at a few cells cost too little to be worth their rounding.
     branches = (find_branches(planar) if sparse else None) or []
-    skipped = frozenset(node for branch in branches for node in branch.nodes)
+    skipped = frozenset(node for branch in branches for node in _float_part(branch))
     skipped |= {node for node in planar.graph if name_of(node).endswith(ESTIMATE)}
     return Plan(target, scale_groups(planar, skipped))
 
@@ -99,6 +99,17 @@ def inner_nodes(planar: ir.Model) -> list[ir.Node]:
         if (node.op_type == "Conv" or follows) and leads_on and node.outputs[0].name not in grouped:
             inner.append(node)
     return inner
+
+
+def _float_part(branch: Branch) -> list[ir.Node]:
+    """Of a branch that runs at a few cells, only the first convolutions cost enough for INT8.
+
+    Their nine taps become one row, in which an odd width would part the pairs that weights are
+    scaled for.
+    """
+    first = [node for node in branch.nodes if node.inputs[0] is branch.features]
+    is_even = array_of(first[0].inputs[1]).shape[1] % 2 == 0
+    return [node for node in branch.nodes if not (is_even and node in first)]
 
 
 def _narrow_start(planar: ir.Model) -> set[str]:

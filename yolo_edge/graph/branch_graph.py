@@ -26,7 +26,7 @@ def with_zero_row(graph: ir.Graph, rows: ir.Value, zeros: NDArray[Any], name: st
 
 def add_branch(graph: ir.Graph, branch: Branch, level: int, grid: list[NDArray[Any]]) -> ir.Value:
     """Return the input for the features, which are codes on `grid` if there is one."""
-    width = array_of(branch.nodes[0].inputs[1]).shape[1]
+    width = _weights_of(branch.nodes[0])[0].shape[1]
     dtype = ir.DataType.from_numpy(grid[1].dtype) if grid else ir.DataType.FLOAT
     features = ir.val(f"features_{level}", dtype, [f"cells_{level}", width])
     taps = [
@@ -76,15 +76,20 @@ class _Translator:
         return reshaped(self._graph, self._flat[value], f"{name}/rows", self.widths[value])
 
     def _convolved(self, node: ir.Node, inputs: list[ir.Value], name: str) -> tuple[ir.Value, int]:
-        source, weights, graph = inputs[0], array_of(inputs[1]), self._graph
+        graph, source, (weights, scales) = self._graph, inputs[0], _weights_of(node)
+        rows = (self._patches_of if weights.shape[2] == 3 else self.rows_of)(source, name)
         matrix = weights.transpose(0, 2, 3, 1).reshape(len(weights), -1)
         bias = array_of(inputs[2]) if inputs[2:] else np.zeros(len(matrix), np.float32)
-        if source is self._branch.features and self._grid:  # the matrix takes the codes as they are
-            matrix = matrix * self._grid[0]
-            bias = bias - matrix.sum(1) * np.float32(self._grid[1])
-        read = self._patches_of if weights.shape[2] == 3 else self.rows_of
-        terms = [add_constant(graph, f"{name}/{n}", v) for n, v in enumerate((matrix, bias))]
-        rows = add_node(graph, "Gemm", [read(source, name), *terms], name, transB=1)
+        reads_codes = source is self._branch.features and self._grid
+        if reads_codes:  # the matrix takes them as they are
+            scales = scales * self._grid[0]
+            bias = bias - matrix.sum(1, np.float32) * scales * np.float32(self._grid[1])
+        if reads_codes and matrix.dtype == np.int8:
+            factors = [_as_codes(graph, rows, name), _dequantised(graph, matrix, scales, name)]
+        else:
+            factors = [rows, add_constant(graph, f"{name}/matrix", matrix * scales[:, None])]
+        terms = [*factors, add_constant(graph, f"{name}/bias", bias)]
+        rows = add_node(graph, "Gemm", terms, name, transB=1)
         return reshaped(graph, rows, f"{name}/flat"), len(matrix)
 
     def _joined(self, node: ir.Node, inputs: list[ir.Value], name: str) -> tuple[ir.Value, int]:
@@ -113,3 +118,29 @@ class _Translator:
             rows = add_node(graph, "Cast", [rows], f"{name}/floats", to=ir.DataType.FLOAT)
         self._patches[value] = rows
         return rows
+
+
+def _weights_of(convolution: ir.Node) -> tuple[NDArray[Any], NDArray[np.float32]]:
+    """Floats or INT8 codes, and each output's scale."""
+    assert convolution.inputs[1] is not None
+    if maker := convolution.inputs[1].producer():
+        return array_of(maker.inputs[0]), array_of(maker.inputs[1])
+    weights = array_of(convolution.inputs[1])
+    return weights, np.ones(len(weights), np.float32)
+
+
+def _as_codes(graph: ir.Graph, rows: ir.Value, name: str) -> ir.Value:
+    """A pair that changes nothing, without which OpenVINO would multiply in floating point."""
+    one = add_constant(graph, f"{name}/one", np.float32(1))
+    codes = add_node(graph, "QuantizeLinear", [rows, one], f"{name}/q")
+    return add_node(graph, "DequantizeLinear", [codes, one], f"{name}/dq")
+
+
+def _dequantised(
+    graph: ir.Graph, codes: NDArray[np.int8], scales: NDArray[np.float32], name: str
+) -> ir.Value:
+    terms = (
+        add_constant(graph, f"{name}/codes", codes),
+        add_constant(graph, f"{name}/scales", scales),
+    )
+    return add_node(graph, "DequantizeLinear", terms, f"{name}/matrix", axis=0)

@@ -22,7 +22,7 @@ def find_branches(planar: ir.Model) -> list[Branch] | None:
     branches = []
     for index in range(1, len(outputs), 2):
         own = ancestors[index].difference(*ancestors[:index], *ancestors[index + 1 :])
-        nodes = [node for node in planar.graph if node in own]
+        nodes = [node for node in planar.graph if node in own and not _gives_weights(node)]
         read = {value for node in nodes for value in node.inputs if value is not None}
         features = [v for v in read if v.producer() not in own and not v.is_initializer()]
         depths = _depths(features[0], nodes) if len(features) == 1 else None
@@ -53,6 +53,10 @@ def split_branches(planar: ir.Model) -> tuple[ir.Model, ir.Model] | None:
         features.metadata_props["zero"] = str(grid[1] if grid else 0)
         trunk.graph.outputs[2 * level + 1] = features
     return tidy(trunk), ir.Model(graph, ir_version=planar.ir_version)
+
+
+def _gives_weights(node: ir.Node) -> bool:
+    return node.op_type == "DequantizeLinear" and not node.predecessors()
 
 
 def _depths(features: ir.Value, nodes: list[ir.Node]) -> dict[ir.Value, int] | None:

@@ -71,7 +71,7 @@ class Candidates:
         rows = self._rows_at(
             [numbers[low:high] - start for (low, high), start in spans], self._width
         )
-        return rows.take(wanted.cumsum()[which] - 1, 0)
+        return rows[wanted.cumsum()[which] - 1]  # type: ignore[no-any-return]
 
     def places(self, which: NDArray[np.intp]) -> NDArray[np.float64]:
         """(x, y, x, y, stride), where x and y are the cell's centre in strides."""

@@ -15,7 +15,7 @@ from yolo_edge.host.candidates import Branches, Cells
 from yolo_edge.pipeline import BranchSession, RawHeads
 
 # Rows of taps. Most frames need fewer, and new lengths cost a back end more than idle rows do.
-_LEAST_FIRST, _LEAST_SECOND = 64, 32
+_LEAST_FIRST, _LEAST_SECOND = 96, 32
 
 
 def sparse(session: BranchSession, gated: bool) -> Branches:

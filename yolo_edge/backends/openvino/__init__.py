@@ -10,12 +10,14 @@ from yolo_edge import cache
 from yolo_edge.backends.interface import PROFILED_RUNS, Compiled, Loaded, Profile, agreement_of
 from yolo_edge.backends.openvino.compiling import Source, compiled_model, through_cache
 from yolo_edge.backends.openvino.rewrites import camera_shapes
+from yolo_edge.backends.openvino.rewrites.float_weights import use_float_weights
 from yolo_edge.backends.openvino.rewrites.margins import useful_margin
 from yolo_edge.backends.openvino.runtime import (
     config_for,
     core,
     device_name,
     device_of,
+    is_x86,
     library,
     takes_free_shapes,
     threads_for_each,
@@ -66,6 +68,8 @@ def compile(
         _save(model, folder / _IR, half=precision == "fp16")
         if graph.branches:
             model = core().read_model(bundle.verified(graph.branches))
+            if not (is_x86() and takes_free_shapes(precision, "CPU")):
+                use_float_weights(model)
             _save(model, folder / _BRANCHES_IR, half=False)
         del model  # before the self-test loads another copy
         shape = build.shape or stored_answers(bundle)[0].shape

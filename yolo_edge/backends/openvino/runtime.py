@@ -4,9 +4,13 @@ from functools import cache as once
 from pathlib import Path
 from typing import Any
 
+import cv2
+
 from yolo_edge.backends.options import Options
 from yolo_edge.bundle import Precision
 from yolo_edge.errors import UnavailableError
+
+_AVX2 = 11  # OpenCV's number for it
 
 
 def config_for(precision: Precision, options: Options, beside: bool = False) -> dict[str, Any]:
@@ -40,12 +44,19 @@ def takes_free_shapes(precision: Precision, device: str) -> bool:
     """Free shapes crash INT8 on CPUs with AMX, and other devices recompile for each or refuse."""
     if device != "CPU":
         return False
-    if precision != "int8" or "BF16" not in core().get_property(
-        device, "OPTIMIZATION_CAPABILITIES"
-    ):
+    if precision != "int8" or not has_bf16():
         return True  # every CPU with AMX has bf16
     flags = Path("/proc/cpuinfo")
     return flags.exists() and b"amx" not in flags.read_bytes()
+
+
+def has_bf16() -> bool:
+    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def is_x86() -> bool:
+    """With AVX2 at least, as wherever speed has been measured."""
+    return bool(cv2.checkHardwareSupport(_AVX2))
 
 
 def device_of(device: str | None) -> str:

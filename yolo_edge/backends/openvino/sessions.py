@@ -28,6 +28,8 @@ class OpenVinoSession:
         self._height = compiled.input().partial_shape[1].get_min_length()  # 0 if it is free
         self._bound: NDArray[np.uint8] | None = None
         self._outputs: RawHeads = []
+        on_cpu = compiled.get_property("EXECUTION_DEVICES") == ["CPU"]
+        self._outputs_stay = on_cpu and not compiled.input().partial_shape.is_dynamic
 
     def __call__(self, tensor: NDArray[np.uint8]) -> RawHeads:
         if tensor is not self._bound:
@@ -37,7 +39,7 @@ class OpenVinoSession:
             self._request.set_input_tensor(library().Tensor(middle, shared_memory=True))
             self._bound = tensor
         outputs = self._request.infer(share_outputs=True)
-        if not (self._outputs and self._height):  # fixed shapes keep their memory
+        if not (self._outputs and self._outputs_stay):  # the same arrays need no binding again
             self._outputs = list(outputs.values())
         return self._outputs
 

@@ -2,15 +2,12 @@
 
 from typing import Any
 
-import cv2
-
 from yolo_edge.backends.openvino.rewrites.margins import skip_margins
 from yolo_edge.backends.openvino.rewrites.silu import cheapen_silu
 from yolo_edge.backends.openvino.rewrites.winograd import use_winograd
+from yolo_edge.backends.openvino.runtime import is_x86
 from yolo_edge.bundle import Precision
 from yolo_edge.geometry import CAMERAS, InputSize, Shape, input_shape
-
-_AVX2 = 11  # OpenCV's number for it
 
 
 def camera_shapes(imgsz: InputSize, alignment: int) -> frozenset[Shape]:
@@ -25,7 +22,7 @@ def camera_shapes(imgsz: InputSize, alignment: int) -> frozenset[Shape]:
 def rewrite_for_cpu(model: Any, precision: Precision, margin: int) -> None:
     """`margin` is how many rows of padding every input will have, above and below."""
     # Two of them trade arithmetic for memory traffic, which is measured only on x86.
-    on_x86 = cv2.checkHardwareSupport(_AVX2)
+    on_x86 = is_x86()
     if on_x86 and precision == "int8":
         cheapen_silu(model)  # first, as the margin must not change which maps it takes
     if margin:
