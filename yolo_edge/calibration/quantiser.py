@@ -11,14 +11,13 @@ from yolo_edge.calibration.placement import Group, Plan, inner_nodes
 from yolo_edge.calibration.probe import Probe
 from yolo_edge.calibration.ranges import METHODS
 from yolo_edge.calibration.rounding import round_weights
-from yolo_edge.calibration.statistics import gather
+from yolo_edge.calibration.statistics import gather, reading_of
 from yolo_edge.geometry import InputSize
 from yolo_edge.graph.editing import name_of
-from yolo_edge.graph.qdq import Grid, Quantisation
+from yolo_edge.graph.qdq import Grid, Quantisation, Weights
 from yolo_edge.graph.trace import INPUT
 from yolo_edge.head import Head
 from yolo_edge.images import Image
-from yolo_edge.model.onnx_ops import attributes_of
 from yolo_edge.progress import Progress, silent, tracked
 
 DEFAULT_METHOD = "weighted-mse"
@@ -41,19 +40,12 @@ class Quantiser:
         self.statistics = gather(planar, self.probe, frames, only, progress)
         self.convolutions = {name_of(n): n for n in planar.graph if n.op_type == "Conv"}
         self._grid = cache(self._find_grid)
-        self._weights = cache(
-            lambda name, adaptive, in_pairs: round_weights(
-                self.convolutions[name], self.statistics.moments[name], adaptive, in_pairs
-            )
-        )
+        self._weights = cache(self._find_weights)
 
     def adopt(self, grown: ir.Model) -> None:
-        """Take in a graph's added convolutions, where they read the same patches as a known one."""
-        known = {_reading(self.convolutions[name]): name for name in self.statistics.moments}
-        for node in (node for node in grown.graph if node.op_type == "Conv"):
-            if node.name not in self.convolutions and (twin := known.get(_reading(node))):
-                self.convolutions[name_of(node)] = node
-                self.statistics.moments[name_of(node)] = self.statistics.moments[twin]
+        """Take in a graph's added convolutions, which must read what a known one does."""
+        added = {name_of(node): node for node in grown.graph if node.op_type == "Conv"}
+        self.convolutions = added | self.convolutions
 
     def fit(self, plan: Plan, method: str = DEFAULT_METHOD, adaptive: bool = True) -> Quantisation:
         fitted = Quantisation()
@@ -92,9 +84,9 @@ class Quantiser:
             seen = replace(seen, importance=seen.importance + even)
         return METHODS[method](seen, signed)
 
-
-def _reading(convolution: ir.Node) -> tuple[str, str]:
-    return name_of(convolution.inputs[0]), str(sorted(attributes_of(convolution).items()))
+    def _find_weights(self, name: str, adaptive: bool, in_pairs: bool) -> Weights:
+        node = self.convolutions[name]
+        return round_weights(node, self.statistics.moments[reading_of(node)], adaptive, in_pairs)
 
 
 def calibration_cache_text(implicit: Quantisation) -> str:

@@ -33,15 +33,11 @@ def round_weights(
     exact = torch.from_numpy(weights / scales[:, None, None, None]).double().reshape(layout)
     exact = exact.permute(0, 2, 3, 1).flatten(0, 1)
 
-    mean = moments.sums.double() / moments.count
-    if adaptive:
-        covariance = moments.products.double() / moments.count - mean[:, :, None] * mean[:, None]
-        codes = _compensated(exact, covariance)
-    else:
-        codes = exact.round()
+    codes = _compensated(exact, moments.covariance()) if adaptive else exact.round()
 
     # The bias takes up whatever the rounding shifts the mean output by.
-    shift = ((exact - codes) * mean[:, :, None]).reshape(groups, -1, outputs // groups).sum(1)
+    mean = moments.mean()[:, :, None]
+    shift = ((exact - codes) * mean).reshape(groups, -1, outputs // groups).sum(1)
     bias = array_of(node.inputs[2]) if len(node.inputs) > 2 else 0
     codes = codes.unflatten(0, (groups, -1)).permute(0, 3, 1, 2).reshape(weights.shape)
     corrected = (bias + shift.flatten().numpy() * scales).astype(np.float32)
@@ -63,28 +59,31 @@ def _largest_pair(weights: NDArray[np.float32]) -> NDArray[np.float32]:
 def _compensated(exact: Tensor, covariance: Tensor) -> Tensor:
     """Round input by input, and let the weights still to come make up for each error.
 
-    This is GPTQ (Frantar et al., 2022): a least-squares fit to the float layer's output.
+    This is GPTQ (Frantar et al., 2022), a least-squares fit to the float layer's output, in the
+    form that needs no inverse (Chee et al., 2023).
     """
     variances = covariance.diagonal(dim1=1, dim2=2)
     variances += _DAMPING * variances.mean(1, keepdim=True).clamp(min=0) + 1e-8
     order = variances.argsort(dim=1, descending=True, stable=True)[:, :, None]
-    covariance = covariance.take_along_dim(order, 1).take_along_dim(order.mT, 2)
-    factor, failed = torch.linalg.cholesky_ex(covariance)
+    backwards = order.flip(1).expand_as(covariance)
+    factor, failed = torch.linalg.cholesky_ex(
+        covariance.gather(1, backwards).gather(2, backwards.mT)
+    )
     if failed.any():  # inputs so nearly constant that float32 sums lost their variance
         return exact.round()
-    spread = torch.linalg.cholesky(torch.cholesky_inverse(factor), upper=True)
-    spread /= spread.diagonal(dim1=1, dim2=2)[:, :, None].clone()
+    spread = (factor / factor.diagonal(dim1=1, dim2=2)[:, None]).flip(1, 2)
 
-    codes = exact.take_along_dim(order, 1)
+    errors = exact.take_along_dim(order, 1)  # each weight, until its code is subtracted
+    codes = errors.clone()
     for start in range(0, codes.shape[1], _RUN):
-        end = start + _RUN
+        span = slice(start, start + _RUN)
+        codes[:, span] += spread[:, :start, span].mT @ errors[:, :start]
         # Views in NumPy, whose small operations cost far less than PyTorch's.
-        run, within = codes[:, start:end].numpy(), spread[:, start:end, start:end].numpy()
-        errors = np.empty_like(run)
+        run, left, within = (
+            t.numpy() for t in (codes[:, span], errors[:, span], spread[:, span, span])
+        )
         for index in range(run.shape[1]):
-            rounded = np.rint(run[:, index]).clip(-_LARGEST, _LARGEST)
-            errors[:, index] = run[:, index] - rounded
-            run[:, index] = rounded
-            run[:, index + 1 :] -= within[:, index, index + 1 :, None] * errors[:, index, None]
-        codes[:, end:] -= spread[:, start:end, end:].mT @ torch.from_numpy(errors)
+            run[:, index] = np.rint(run[:, index]).clip(-_LARGEST, _LARGEST)
+            left[:, index] -= run[:, index]
+            run[:, index + 1 :] += within[:, index, index + 1 :, None] * left[:, index, None]
     return torch.empty_like(codes).scatter_(1, order.expand_as(codes), codes)

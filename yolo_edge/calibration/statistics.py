@@ -17,6 +17,7 @@ from yolo_edge.calibration.probe import Observation, Probe
 from yolo_edge.graph.editing import array_of, name_of
 from yolo_edge.graph.trace import INPUT
 from yolo_edge.images import Image
+from yolo_edge.model.onnx_ops import attributes_of
 from yolo_edge.progress import Progress, tracked
 
 # A value's bin is the top half of its float32 bits: 0.8% wide at any size, so no range has to be
@@ -26,6 +27,7 @@ _CENTRES = (np.arange(_BINS, dtype=np.uint32) << 16 | 0x8000).view(np.float32)
 
 _PATCHES = 8000  # sampled per convolution, over all frames
 _MAX_BLOCK = 1152  # inputs whose covariance is kept together; its cost grows with the square
+_STRIPE = 192  # columns of a covariance that are summed at a time
 _INNER_EVERY = 2  # tensors that only a DLA quantises are watched on one frame in so many
 
 
@@ -44,7 +46,14 @@ class Moments:
 
     count: int
     sums: Tensor  # (blocks, inputs)
-    products: Tensor  # (blocks, inputs, inputs)
+    products: Tensor  # (blocks, inputs, inputs); only the lower triangle counts
+
+    def mean(self) -> Tensor:
+        return self.sums.double() / self.count
+
+    def covariance(self) -> Tensor:
+        products, mean = self.products.tril() + self.products.tril(-1).mT, self.mean()
+        return products.double().baddbmm_(mean[:, :, None], -mean[:, None], beta=1 / self.count)
 
 
 @dataclass
@@ -52,8 +61,8 @@ class Statistics:
     histograms: dict[str, Tensor] = field(
         default_factory=lambda: defaultdict(lambda: torch.zeros(2, _BINS, dtype=torch.float64))
     )
-    moments: dict[str, Moments] = field(default_factory=dict)  # by Conv node name
-    multiplies: dict[str, int] = field(default_factory=dict)  # the same
+    moments: dict[str, Moments] = field(default_factory=dict)  # by `reading_of`
+    multiplies: dict[str, int] = field(default_factory=dict)  # by Conv node name
 
     def distribution(self, tensors: Iterable[str]) -> Distribution:
         counts, importance = torch.stack([self.histograms[name] for name in tensors]).sum(0).numpy()
@@ -68,7 +77,8 @@ def gather(
     """For every target, or with less work for `only` one plan."""
     statistics, groups = Statistics(), only.groups if only else scale_groups(planar)
     convolutions = [node for node in planar.graph if node.op_type == "Conv"]
-    unused = {n.name for n in convolutions} - {name for g in groups for name in g.convolutions}
+    used = {name for group in groups for name in group.convolutions}
+    readers = {reading_of(node): node for node in convolutions if node.name in used}
     sources = [name for group in groups for name in group.sources if name != INPUT]
     inner = [] if only else [name_of(node.outputs[0]) for node in inner_nodes(planar)]
 
@@ -76,16 +86,21 @@ def gather(
         for name, gradient in seen.gradients.items():
             statistics.histograms[name] += _histogram(seen.values[name], gradient)
         for node in convolutions:
-            name, output = name_of(node), seen.values[name_of(node.outputs[0])]
-            statistics.multiplies[name] = array_of(node.inputs[1]).size * output[0, 0].numel()
-            if name not in unused:
-                inputs = seen.values[name_of(node.inputs[0])]
-                patches = _patches(node, inputs, output, _PATCHES // len(frames), probe.random)
-                _accumulate(statistics.moments, name, _in_blocks(node, patches))
+            cells = seen.values[name_of(node.outputs[0])][0, 0].numel()
+            statistics.multiplies[name_of(node)] = array_of(node.inputs[1]).size * cells
+        for reading, node in readers.items():
+            inputs, output = (seen.values[name_of(v)] for v in (node.inputs[0], node.outputs[0]))
+            patches = _patches(node, inputs, output, _PATCHES // len(frames), probe.random)
+            _accumulate(statistics.moments, reading, _in_blocks(node, patches))
 
     for index, frame in enumerate(tracked(frames, "Gathering statistics", progress)):
         record(probe.observe(frame, sources if index % _INNER_EVERY else sources + inner))
     return statistics
+
+
+def reading_of(convolution: ir.Node) -> str:
+    """The same for convolutions that read the same patches."""
+    return f"{name_of(convolution.inputs[0])} {sorted(attributes_of(convolution).items())}"
 
 
 def _histogram(values: Tensor, gradient: Tensor) -> Tensor:
@@ -126,4 +141,7 @@ def _accumulate(moments: dict[str, Moments], name: str, patches: Tensor) -> None
         moments[name] = Moments(0, torch.zeros(blocks, size), torch.zeros(blocks, size, size))
     moments[name].count += count
     moments[name].sums += patches.sum(1)
-    moments[name].products.baddbmm_(patches.transpose(1, 2), patches)
+    for start in range(0, size, _STRIPE):
+        stripe = slice(start, start + _STRIPE)
+        lower = moments[name].products[:, start:, stripe]
+        lower.baddbmm_(patches[:, :, start:].mT, patches[:, :, stripe])
