@@ -198,6 +198,18 @@ def test_a_graph_that_fails_its_self_test_is_never_kept_or_chosen(copied, empty_
     assert "failed its self-test" in caplog.text
 
 
+@pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
+def test_a_pass_does_not_vouch_for_a_bundle_with_other_answers(tiny_bundle, copied, backend):
+    Detector(tiny_bundle, backend, "fp32").close()
+    path = copied / "self_test" / "answers.json"
+    answers = json.loads(path.read_bytes())
+    path.write_text(json.dumps([{**stored, "rows": stored["rows"][::-1]} for stored in answers]))
+    hashed = {"self_test/answers.json": sha256_of(path)}
+    edit_manifest(copied, lambda manifest: manifest["files"].update(hashed))
+    with pytest.raises(YoloEdgeError, match="failed its self-test"):
+        Detector(copied, backend, "fp32")
+
+
 def test_a_corrupt_cache_entry_is_rebuilt(tiny_bundle, empty_cache, frames):
     expected = Detector(tiny_bundle, "openvino")(frames[0], conf=0.02)
     for pattern in ("model.bin", "model.blob"):

@@ -2,6 +2,7 @@
 
 import json
 from functools import cache
+from unittest import mock
 
 import cv2
 import pytest
@@ -13,7 +14,7 @@ from yolo_edge.backends.interface import Loaded
 from yolo_edge.backends.onnxruntime import pipeline_of
 from yolo_edge.backends.openvino.runtime import has_bf16
 from yolo_edge.bundle import Bundle
-from yolo_edge.errors import UnavailableError
+from yolo_edge.errors import CheckFailedError, UnavailableError
 from yolo_edge.images import find_images
 from yolo_edge.measure.evaluate import evaluate
 
@@ -110,3 +111,14 @@ def test_16_bits_pass_the_self_test_on_synthetic_frames_and_agree_on_real_ones(
     with Detector(tmp_path / "b", "openvino", "fp32", imgsz=(640, 640)) as detector:
         exact = [result.to_rows() for result in detector.batch(pictures, 0.025)]
     assert agreement(zip(exact, found, strict=True)) > 0.95
+
+
+def test_16_bits_have_the_usual_bound_on_real_self_test_frames(real_bundle, empty_cache):
+    if not has_bf16():
+        pytest.skip("this CPU has no bf16")
+    with (
+        mock.patch("yolo_edge.backends.self_test.agreement", return_value=0.85),
+        pytest.raises(CheckFailedError, match=r"0\.900 is needed"),
+    ):
+        Detector(real_bundle, "openvino", "fp16")
+    assert Detector(real_bundle, "openvino", "fp16").agreement > 0.95

@@ -20,7 +20,7 @@ from yolo_edge.backends.interface import (
     medians,
 )
 from yolo_edge.backends.options import BuildOptions, Options
-from yolo_edge.backends.self_test import identity_of, run_self_test, stored_answers
+from yolo_edge.backends.self_test import host_identity_of, run_self_test, stored_answers
 from yolo_edge.bundle import Bundle, Graph, Precision
 from yolo_edge.errors import UnavailableError
 from yolo_edge.geometry import InputSize
@@ -109,8 +109,7 @@ def compile(
         return {"executes": executes, "agreement": score}
 
     key = {
-        **identity_of(bundle, graph),
-        "gated": graph.gated,
+        **host_identity_of(bundle, graph),
         "shape": build.shape,
         "onnxruntime": describe(options.device),
     }

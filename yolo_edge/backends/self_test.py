@@ -18,8 +18,9 @@ from yolo_edge.images import Image, read_image
 from yolo_edge.pipeline import Pipeline
 
 # How far below export's figure a device may score: room for other kernels' rounding.
+TOLERANCE = {"fp32": 0.02, "fp16": 0.10, "bf16": 0.10, "int8": 0.15}
 # bf16 has 8 bits, too few to keep the order of the faint scores in synthetic frames.
-TOLERANCE = {"fp32": 0.02, "fp16": 0.10, "int8": 0.15, "bf16": 0.20}
+_SYNTHETIC_TOLERANCE = TOLERANCE | {"bf16": 0.20}
 # A network sees its borders, so answers stored for another shape hold only roughly.
 FLOOR_AT_OTHER_SHAPES = 0.4
 
@@ -44,6 +45,12 @@ def identity_of(bundle: Bundle, graph: Graph) -> dict[str, Any]:
     """What a passed self-test vouches for, as part of a cache key."""
     head = replace(bundle.head, names=("",) * len(bundle.head.names))
     return {"graph": bundle.hashes_of(graph), "head": cache.digest_of({"head": head})}
+
+
+def host_identity_of(bundle: Bundle, graph: Graph) -> dict[str, Any]:
+    """A host compiles in seconds, so each bundle is tested on its own frames."""
+    answers = bundle.manifest.files.get(bundle.manifest.self_test.answers)
+    return {**identity_of(bundle, graph), "gated": graph.gated, "answers": answers}
 
 
 def run_self_test(
@@ -77,7 +84,8 @@ def _scored(
     frames = [read_image(bundle.verified(name)) for name in test.frames]
     expected = [np.array(rows or np.empty((0, 6)), np.float32) for rows in answers.rows]
 
-    floor, task = graph.self_test_agreement - TOLERANCE[arithmetic], head.task
+    tolerance = TOLERANCE if bundle.manifest.calibration else _SYNTHETIC_TOLERANCE
+    floor, task = graph.self_test_agreement - tolerance[arithmetic], head.task
     if answers.shape != shape:
         floor = min(floor, FLOOR_AT_OTHER_SHAPES)
     if answers.shape == shape or task == "classify":

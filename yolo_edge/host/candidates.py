@@ -84,7 +84,7 @@ class Candidates:
         return rows
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=16)
 def _grid(
     shapes: tuple[tuple[int, ...], ...], strides: tuple[int, ...]
 ) -> tuple[list[int], NDArray[np.float64]]:

@@ -29,7 +29,7 @@ from yolo_edge.backends.openvino.sessions import (
     fixed_then_free,
 )
 from yolo_edge.backends.options import BuildOptions, Options
-from yolo_edge.backends.self_test import identity_of, run_self_test, stored_answers
+from yolo_edge.backends.self_test import host_identity_of, run_self_test, stored_answers
 from yolo_edge.bundle import Bundle, Graph, Precision
 from yolo_edge.errors import YoloEdgeError
 from yolo_edge.geometry import InputSize, place
@@ -83,8 +83,7 @@ def compile(
         return {"executes": executes, "agreement": score}
 
     key = {
-        **identity_of(bundle, graph),
-        "gated": graph.gated,
+        **host_identity_of(bundle, graph),
         "shape": build.shape,
         "openvino": library().__version__,
         "executes": executes,
