@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from yolo_edge.geometry import InputSize, input_shape
 from yolo_edge.graph.editing import array_of, name_of
@@ -21,7 +22,7 @@ _MASK_WEIGHT = 20  # the prototypes serve every object: about 25 confident cells
 
 @dataclass(frozen=True)
 class Observation:
-    values: dict[str, Tensor]  # every tensor of the graph
+    values: dict[str, Tensor]  # the graph's tensors, but a SiLU's sigmoid only if asked for
     gradients: dict[str, Tensor]  # of a random change to the detections, for those asked for
 
 
@@ -31,6 +32,7 @@ class Probe:
         self._constants = {
             name: torch.tensor(array_of(value)) for name, value in self.graph.initializers.items()
         }
+        self._silus = _silus_of(self.graph)
         self.random = torch.Generator().manual_seed(0)
 
     @torch.enable_grad()
@@ -40,8 +42,12 @@ class Probe:
         images = torch.from_numpy(canvas)[None].permute(0, 3, 1, 2).float().requires_grad_()
         values = {**self._constants, INPUT: images}
         for node in self.graph:
-            inputs = [values[name_of(value)] if value else None for value in node.inputs]
-            values.update(zip(map(name_of, node.outputs), run_node(node, inputs), strict=True))
+            name = name_of(node.outputs[0])
+            if name in self._silus and name not in differentiate:  # one step is twice as fast
+                values[self._silus[name]] = functional.silu(values[name_of(node.inputs[0])])
+            elif name not in values:
+                inputs = [values[name_of(value)] if value else None for value in node.inputs]
+                values.update(zip(map(name_of, node.outputs), run_node(node, inputs), strict=True))
         change = self._random_change([values[name] for name in self._head.output_names])
         wanted = [values[name] for name in differentiate]
         gradients = torch.autograd.grad(change, wanted) if wanted else ()
@@ -81,3 +87,13 @@ class Probe:
 
     def _signed_sum(self, terms: Tensor) -> Tensor:
         return (terms * (torch.randint(2, terms.shape, generator=self.random) * 2 - 1)).sum()
+
+
+def _silus_of(graph: ir.Graph) -> dict[str, str]:
+    """Each SiLU's output, by that of its sigmoid."""
+    silus = {}
+    for sigmoid in (node for node in graph if node.op_type == "Sigmoid"):
+        readers, factors = sigmoid.successors(), {*sigmoid.inputs, *sigmoid.outputs}
+        if [(node.op_type, set(node.inputs)) for node in readers] == [("Mul", factors)]:
+            silus[name_of(sigmoid.outputs[0])] = name_of(readers[0].outputs[0])
+    return silus
