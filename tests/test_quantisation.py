@@ -11,11 +11,12 @@ import torch
 from tiny import IMGSZ, tiny_checkpoint
 from yolo_edge.agreement import agreement
 from yolo_edge.calibration.placement import plan_for
+from yolo_edge.calibration.probe import Probe
 from yolo_edge.calibration.quantiser import Quantiser, calibration_cache_text
 from yolo_edge.calibration.ranges import METHODS
 from yolo_edge.calibration.rounding import round_weights
 from yolo_edge.calibration.search import by_sensitivity
-from yolo_edge.calibration.statistics import Distribution, Moments
+from yolo_edge.calibration.statistics import Distribution, Moments, _accumulate
 from yolo_edge.exporter.reference import synthetic_frames
 from yolo_edge.graph.editing import array_of, serialised
 from yolo_edge.graph.qdq import Quantisation, with_qdq
@@ -35,6 +36,27 @@ def test_the_probe_computes_what_onnx_runtime_does(quantiser):
     outputs = session.run(None, {"images": seen.values["images"].contiguous().numpy()})
     for output, expected in zip(session.get_outputs(), outputs, strict=True):
         np.testing.assert_allclose(seen.values[output.name], expected, atol=1e-3)
+
+
+def test_gradients_are_the_same_whether_or_not_the_sigmoids_are_watched(quantiser):
+    sigmoids = [n.outputs[0].name for n in quantiser.planar.graph if n.op_type == "Sigmoid"]
+    whole, in_parts = (
+        Probe(quantiser.planar, tiny_checkpoint().network.head, IMGSZ).observe(
+            quantiser.frames[0], ["images", *watched]
+        )
+        for watched in ([], sigmoids)
+    )
+    assert in_parts.values.keys() - whole.values.keys() == set(sigmoids) != set()
+    expected = in_parts.gradients["images"]
+    assert (whole.gradients["images"] - expected).norm() < 1e-3 * expected.norm()
+
+
+def test_covariances_summed_in_stripes_and_over_frames_are_numpys():
+    patches, moments = torch.randn(2, 90, 450) + torch.randn(2, 90, 1) + 3, {}
+    for some in patches.split(30, 1):
+        _accumulate(moments, "reading", some)
+    expected = [np.cov(block.T.numpy(), bias=True) for block in patches]
+    np.testing.assert_allclose(moments["reading"].covariance(), expected, atol=1e-4)
 
 
 def test_tensorrts_placement_rules(quantiser):

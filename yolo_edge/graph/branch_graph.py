@@ -132,8 +132,9 @@ def _weights_of(convolution: ir.Node) -> tuple[NDArray[Any], NDArray[np.float32]
 def _as_codes(graph: ir.Graph, rows: ir.Value, name: str) -> ir.Value:
     """A pair that changes nothing, without which OpenVINO would multiply in floating point."""
     one = add_constant(graph, f"{name}/one", np.float32(1))
-    codes = add_node(graph, "QuantizeLinear", [rows, one], f"{name}/q")
-    return add_node(graph, "DequantizeLinear", [codes, one], f"{name}/dq")
+    zero = add_constant(graph, f"{name}/zero", np.uint8(0))  # OpenVINO 2025 needs it stated
+    codes = add_node(graph, "QuantizeLinear", [rows, one, zero], f"{name}/q")
+    return add_node(graph, "DequantizeLinear", [codes, one, zero], f"{name}/dq")
 
 
 def _dequantised(
