@@ -9,7 +9,7 @@ from yolo_edge.host.overlap import Clashes, Indices
 
 # Candidates settled at a time. Memory is CHUNK x kept, and work stops once enough are kept.
 CHUNK = 128
-_FEW = 64
+_FEW = 64  # up to here, testing every pair takes less than finding the near ones
 _FARTHEST = 1e6  # pixels
 
 
