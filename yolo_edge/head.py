@@ -46,9 +46,13 @@ class Head:
         return max(self.strides)
 
     @property
+    def map_count(self) -> int:
+        return 0 if self.task == "classify" else 2 * len(self.strides)
+
+    @property
     def map_names(self) -> list[str]:
         """The outputs that NMS reads."""
-        levels = range(0 if self.task == "classify" else len(self.strides))
+        levels = range(self.map_count // 2)
         return [f"{kind}_{level}" for level in levels for kind in ("scores", "boxes")]
 
     @property

@@ -43,7 +43,7 @@ class Probe:
         values = {**self._constants, INPUT: images}
         for node in self.graph:
             name = name_of(node.outputs[0])
-            if name in self._silus and name not in differentiate:  # one step is twice as fast
+            if name in self._silus and name not in differentiate:  # one step keeps less in memory
                 values[self._silus[name]] = functional.silu(values[name_of(node.inputs[0])])
             elif name not in values:
                 inputs = [values[name_of(value)] if value else None for value in node.inputs]
@@ -62,7 +62,7 @@ class Probe:
         The square of its gradient is then, on average, the Fisher information of the detections.
         """
         head, change = self._head, torch.zeros(())
-        maps = outputs[: len(head.map_names)]
+        maps = outputs[: head.map_count]
         if head.task == "classify":
             return self._signed_sum(outputs[0])
         if head.task == "segment":

@@ -40,7 +40,7 @@ def check_raw_heads(graph: Finished, reference: Reference, frame: Image, toleran
     trunk, *branches = map(OnnxRuntimeSession, graph.runnable)
     usual = input_shape(frame.shape[:2], reference.imgsz, head.alignment)
     for shape in (usual, head.fixed_shape or (5 * head.alignment, 3 * head.alignment)):
-        tensor, end = letterboxed(frame, shape, head)[None], len(head.map_names)
+        tensor, end = letterboxed(frame, shape, head)[None], head.map_count
         wanted, outputs = reference.network.session(tensor), list(trunk(tensor))
         cells = [np.arange(scores[..., 0].size) for scores in wanted[:end:2]]
         if branches:

@@ -61,7 +61,7 @@ class PeerGraph:
             gap = np.abs(whole - ours[-1].ravel()).max() if same_size else np.inf
             errors[head.whole_output] = gap / np.abs(whole).max()
         if head.map_names:
-            rows = decode(ours[: len(head.map_names)], head, _EVERYTHING)
+            rows = decode(ours[: head.map_count], head, _EVERYTHING)
             errors["detections"] = _worst_error(self._rows(theirs[0][0], head), rows)
         for name, error in errors.items():
             if not error <= self._tolerance:

@@ -7,6 +7,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from yolo_edge.graph.editing import add_constant, add_node, array_of, name_of, reshaped
+from yolo_edge.graph.qdq import add_pair, add_weights
 from yolo_edge.model.onnx_ops import attributes_of
 
 STAGES = ("first", "second")
@@ -85,7 +86,9 @@ class _Translator:
             scales = scales * self._grid[0]
             bias = bias - matrix.sum(1, np.float32) * scales * np.float32(self._grid[1])
         if reads_codes and matrix.dtype == np.int8:
-            factors = [_as_codes(graph, rows, name), _dequantised(graph, matrix, scales, name)]
+            # The pair changes nothing, but without it OpenVINO multiplies in floating point.
+            codes = add_pair(graph, rows, f"{name}/patches", np.float32(1), np.uint8(0))
+            factors = [codes, add_weights(graph, name, matrix, scales)]
         else:
             factors = [rows, add_constant(graph, f"{name}/matrix", matrix * scales[:, None])]
         terms = [*factors, add_constant(graph, f"{name}/bias", bias)]
@@ -127,21 +130,3 @@ def _weights_of(convolution: ir.Node) -> tuple[NDArray[Any], NDArray[np.float32]
         return array_of(maker.inputs[0]), array_of(maker.inputs[1])
     weights = array_of(convolution.inputs[1])
     return weights, np.ones(len(weights), np.float32)
-
-
-def _as_codes(graph: ir.Graph, rows: ir.Value, name: str) -> ir.Value:
-    """A pair that changes nothing, without which OpenVINO would multiply in floating point."""
-    one = add_constant(graph, f"{name}/one", np.float32(1))
-    zero = add_constant(graph, f"{name}/zero", np.uint8(0))  # OpenVINO 2025 needs it stated
-    codes = add_node(graph, "QuantizeLinear", [rows, one, zero], f"{name}/q")
-    return add_node(graph, "DequantizeLinear", [codes, one, zero], f"{name}/dq")
-
-
-def _dequantised(
-    graph: ir.Graph, codes: NDArray[np.int8], scales: NDArray[np.float32], name: str
-) -> ir.Value:
-    terms = (
-        add_constant(graph, f"{name}/codes", codes),
-        add_constant(graph, f"{name}/scales", scales),
-    )
-    return add_node(graph, "DequantizeLinear", terms, f"{name}/matrix", axis=0)

@@ -52,28 +52,40 @@ def with_qdq(planar: ir.Model, quantisation: Quantisation, fold_weights: bool = 
     for value in (*graph.inputs, *(output for node in nodes for output in node.outputs)):
         if grid := quantisation.grids.get(name := name_of(value)):
             zero_point = (np.int8 if grid.signed else np.uint8)(grid.zero_point)
-            parameters = _parameters(graph, name, np.float32(grid.scale), zero_point)
             uses = tuple(value.uses())
-            codes = add_node(graph, "QuantizeLinear", [value, *parameters], f"{name}/q")
-            redirect(uses, add_node(graph, "DequantizeLinear", [codes, *parameters], f"{name}/dq"))
+            redirect(uses, add_pair(graph, value, name, np.float32(grid.scale), zero_point))
 
     for node in nodes:
         if weights := quantisation.weights.get(name := name_of(node)):
-            zeros = np.zeros(len(weights.scales), np.int8)
-            parameters = _parameters(graph, name, weights.scales, zeros)
-            if fold_weights:
-                codes = add_constant(graph, f"{name}/codes", weights.codes)
-            else:
-                floats = weights.codes * weights.scales[:, None, None, None]
-                inputs = [add_constant(graph, f"{name}/weights", floats), *parameters]
-                codes = add_node(graph, "QuantizeLinear", inputs, f"{name}/q", axis=0)
-            restored = add_node(
-                graph, "DequantizeLinear", [codes, *parameters], f"{name}/dq", axis=0
-            )
+            restored = add_weights(graph, name, weights.codes, weights.scales, fold_weights)
             node.resize_inputs(3)
             node.replace_input_with(1, restored)
             node.replace_input_with(2, add_constant(graph, f"{name}/bias", weights.bias))
     return tidy(model)
+
+
+def add_pair(
+    graph: ir.Graph, value: ir.Value, name: str, scale: np.float32, zero_point: np.integer
+) -> ir.Value:
+    parameters = _parameters(graph, name, scale, zero_point)
+    codes = add_node(graph, "QuantizeLinear", [value, *parameters], f"{name}/q")
+    return add_node(graph, "DequantizeLinear", [codes, *parameters], f"{name}/dq")
+
+
+def add_weights(
+    graph: ir.Graph,
+    name: str,
+    codes: NDArray[np.int8],
+    scales: NDArray[np.float32],
+    folded: bool = True,
+) -> ir.Value:
+    parameters = _parameters(graph, name, scales, np.zeros(len(scales), np.int8))
+    if folded:
+        stored = add_constant(graph, f"{name}/codes", codes)
+    else:
+        floats = add_constant(graph, f"{name}/weights", codes * scales[:, None, None, None])
+        stored = add_node(graph, "QuantizeLinear", [floats, *parameters], f"{name}/q", axis=0)
+    return add_node(graph, "DequantizeLinear", [stored, *parameters], f"{name}/dq", axis=0)
 
 
 def _parameters(

@@ -78,12 +78,11 @@ def interpreted(
     thresholds: Thresholds,
     branches: Branches = DENSE,
 ) -> Detections:
-    maps = 0 if head.task == "classify" else 2 * len(head.strides)
-    if len(outputs) != maps + bool(head.whole_output):
+    if len(outputs) != head.map_count + bool(head.whole_output):
         raise ValueError(f"there are {len(outputs)} outputs, not {len(head.output_names)}")
     if head.task == "classify":
         return top_classes(outputs[0], placement, head, thresholds)
-    rows = decode(outputs[:maps], head, thresholds, branches)
+    rows = decode(outputs[: head.map_count], head, thresholds, branches)
     return detections_from(
         rows, placement, head, outputs[-1][0] if head.task == "segment" else None
     )

@@ -37,7 +37,7 @@ def class_loss(outputs: Sequence[Tensor], targets: Targets) -> Terms:
 
 def anchor_free_loss(outputs: Sequence[Tensor], targets: Targets, head: Head) -> Terms:
     """Outputs beyond the head's own are those of its NMS-free twin, whose terms are added."""
-    maps, own = len(head.map_names), len(head.output_names)
+    maps, own = head.map_count, len(head.output_names)
     prototypes = outputs[maps] if head.task == "segment" else None
     terms = _terms(Cells(outputs[:maps], head), prototypes, targets, TOP_FOR_NMS)
     if outputs[own:]:
