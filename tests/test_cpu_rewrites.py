@@ -18,7 +18,8 @@ from yolo_edge.backends.openvino.rewrites import winograd
 from yolo_edge.backends.openvino.rewrites.editing import nodes_of
 from yolo_edge.backends.openvino.rewrites.margins import skip_margins
 from yolo_edge.backends.openvino.rewrites.silu import cheapen_silu
-from yolo_edge.backends.openvino.runtime import core
+from yolo_edge.backends.openvino.rewrites.stacking import stack_maps
+from yolo_edge.backends.openvino.runtime import core, is_x86
 from yolo_edge.backends.openvino.sessions import OpenVinoSession, fixed_then_free
 from yolo_edge.exporter.finished import for_host
 from yolo_edge.graph.trace import trace
@@ -175,6 +176,74 @@ def test_a_margin_that_the_first_layers_see_across_is_not_skipped(real_bundle):
     model = trunk(real_bundle, "int8", (320, 320))
     skip_margins(model, 32)
     assert model.input().shape[1] == 320
+
+
+def joining(widths=(8, 8), scales=(0.1, 0.1), kernel=1, stride=1, axis=1, last="y"):
+    """Maps on their grids, joined for a convolution. A scale of None leaves one in floats."""
+    random, nodes, given = np.random.default_rng(0), [], {"zero": np.uint8(100)}
+    for n, (width, scale) in enumerate(zip(widths, scales, strict=True)):
+        given[f"w{n}"] = random.normal(size=(width, 3, 1, 1)).astype(np.float32)
+        nodes += [node("Conv", ["x", f"w{n}"], [f"floats{n}" if scale else f"map{n}"])]
+        if scale:
+            given[f"s{n}"] = np.float32(scale)
+            nodes += [
+                node("QuantizeLinear", [f"floats{n}", f"s{n}", "zero"], [f"codes{n}"]),
+                node("DequantizeLinear", [f"codes{n}", f"s{n}", "zero"], [f"map{n}"]),
+            ]
+    shape = (5, sum(widths) if axis == 1 else widths[0], kernel, kernel)
+    given |= {"w": random.integers(-60, 60, shape, np.int8), "s": np.float32([1, 2, 3, 4, 5]) / 99}
+    nodes += [
+        node("Concat", [f"map{n}" for n in range(len(widths))], ["joined"], axis=axis),
+        node("DequantizeLinear", ["w", "s"], ["weights"], axis=0),
+        node("Conv", ["joined", "weights"], ["y"], strides=[stride] * 2, pads=[kernel // 2] * 4),
+        node("Concat", sorted({"y", last}), ["out"], axis=1),
+    ]
+    return model_of(nodes, (1, 3, 6, 10), **given)
+
+
+@pytest.mark.parametrize(
+    ("case", "stacked"),
+    [
+        ({}, True),
+        ({"widths": (6, 6, 6), "scales": (0.2, 0.2, 0.2)}, True),
+        ({"widths": (8, 16)}, False),
+        ({"scales": (0.1, 0.2)}, False),
+        ({"scales": (0.1, None)}, False),
+        ({"scales": (None, None)}, False),
+        ({"kernel": 3}, False),
+        ({"stride": 2}, False),
+        ({"axis": 2}, False),
+        ({"last": "joined"}, False),
+    ],
+)
+def test_stacked_maps_give_the_same_convolution(case, stacked):
+    plain, model = joining(**case), joining(**case)
+    stack_maps(model)
+    assert (list(nodes_of(model, "Convolution")[-1].get_dilations()) == [6, 1]) == stacked
+    x = np.random.default_rng(1).normal(size=(1, 3, 6, 10)).astype(np.float32)
+    np.testing.assert_allclose(compiled(model)(x)[0], compiled(plain)(x)[0], rtol=0, atol=1e-3)
+
+
+@pytest.mark.skipif(not is_x86(), reason="only x86 stacks")
+def test_stacking_yolov8n_is_exact_and_stays_in_int8_without_transposes(real_bundle):
+    plain, stacked = (trunk(real_bundle, "int8", (96, 160)) for _ in range(2))
+    stack_maps(stacked)
+    assert (
+        sum(conv.get_dilations()[0] > 1 for conv in nodes_of(stacked, "Convolution")) == 8
+    )  # C2fs
+    plain, stacked = compiled(plain), compiled(stacked)
+    tensor = np.random.default_rng(0).integers(256, size=(1, 96, 160, 3), dtype=np.uint8)
+    for expected, found in zip(plain(tensor).values(), stacked(tensor).values(), strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+    def steps(model):
+        facts = [step.get_rt_info() for step in model.get_runtime_model().get_ops()]
+        named = (
+            (fact["layerType"].astype(str), fact["runtimePrecision"].astype(str)) for fact in facts
+        )
+        return Counter(name for name in named if name[0] in ("Convolution", "Transpose"))
+
+    assert steps(stacked) == steps(plain)
 
 
 @pytest.mark.parametrize("imgsz", [(512, 512), 320])

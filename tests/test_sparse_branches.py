@@ -1,6 +1,7 @@
 """INT8 branches at chosen cells, against the same quantised graph run whole."""
 
-from functools import cache
+from functools import cache, partial
+from itertools import cycle
 from unittest import mock
 
 import numpy as np
@@ -12,16 +13,17 @@ from yolo_edge import Detector
 from yolo_edge.backends import openvino
 from yolo_edge.backends.onnxruntime import OnnxRuntimeSession
 from yolo_edge.backends.openvino import compiling
+from yolo_edge.backends.openvino.branches import AnyCells, FewCells
 from yolo_edge.backends.openvino.rewrites.float_weights import use_float_weights
+from yolo_edge.backends.openvino.rewrites.one_level import one_level
 from yolo_edge.backends.openvino.runtime import core, is_x86, takes_free_shapes
-from yolo_edge.backends.openvino.sessions import OpenVinoBranches
 from yolo_edge.calibration.placement import plan_for
 from yolo_edge.calibration.quantiser import Quantiser
 from yolo_edge.exporter.finished import for_host
 from yolo_edge.exporter.reference import synthetic_frames
 from yolo_edge.graph.qdq import with_qdq
 from yolo_edge.graph.trace import trace
-from yolo_edge.host.sparse import SparseReader
+from yolo_edge.host.sparse import sparse
 from yolo_edge.model.blocks import Conv
 from yolo_edge.model.network import Layer, Network
 
@@ -40,33 +42,66 @@ def quantised(task):
     return for_host(planar, dense=True).runnable + for_host(planar, dense=False).runnable
 
 
-def on_openvino(graph, *rewrites):
+def on_openvino(graph, part=None, in_floats=False):
     model = core().read_model(graph)
-    for rewrite in rewrites:
-        rewrite(model)
+    if in_floats:
+        use_float_weights(model)
+    if part:
+        model = one_level(model, part)
     return core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
 
 
 SESSIONS = {
     "onnxruntime": lambda graph: OnnxRuntimeSession(graph).run,
-    "int8": lambda graph: OpenVinoBranches(on_openvino(graph)),
-    "floats": lambda graph: OpenVinoBranches(on_openvino(graph, use_float_weights)),
+    "int8": lambda graph: AnyCells(on_openvino(graph)),
+    "few": lambda graph: FewCells(partial(on_openvino, graph), 2, SESSIONS["int8"](graph)),
+    "floats": lambda graph: AnyCells(on_openvino(graph, in_floats=True)),
 }
 
 
 @pytest.mark.parametrize("task", ["detect", "pose"])
-@pytest.mark.parametrize("session", ["onnxruntime", pytest.param("int8", marks=in_int8), "floats"])
-def test_one_reader_gives_the_dense_rows_as_shapes_and_counts_change(task, session):
+@pytest.mark.parametrize(
+    "session", ["onnxruntime", "floats", *(pytest.param(s, marks=in_int8) for s in ("int8", "few"))]
+)
+def test_one_session_gives_the_dense_rows_as_shapes_and_counts_change(task, session):
     whole, trunk, branches = quantised(task)
     whole, trunk = OnnxRuntimeSession(whole), OnnxRuntimeSession(trunk)
-    reader, random = SparseReader(SESSIONS[session](branches)), np.random.default_rng(0)
-    for side, count in [(256, 9), (256, 3), (32, 2), (256, 0), (256, 200), (64, 16), (256, 9)]:
+    read, random = sparse(SESSIONS[session](branches)).read, np.random.default_rng(0)
+    steps = [(256, 9), (256, 3), (32, 2), (256, 0), (256, 200), (64, 16), (256, 9), (64, 0, 5)]
+    for side, *counts in steps:
         tensor = random.integers(256, size=(1, side, side + 32, 3), dtype=np.uint8)
         dense = [boxes.reshape(-1, boxes.shape[3]) for boxes in whole(tensor)[1::2]]
-        cells = [np.sort(random.choice(len(rows), count, replace=False)) for rows in dense]
-        found = reader.read(trunk(tensor), cells)
-        for rows, chosen, sparse in zip(dense, cells, found, strict=True):
-            np.testing.assert_allclose(sparse, rows[chosen], atol=0.01)
+        levels = zip(dense, cycle(counts))
+        cells = [np.sort(random.choice(len(rows), n, replace=False)) for rows, n in levels]
+        for rows, chosen, found in zip(dense, cells, read(trunk(tensor), cells), strict=True):
+            np.testing.assert_allclose(found, rows[chosen], atol=0.01)
+
+
+@in_int8
+@pytest.mark.parametrize(
+    ("first", "second", "fits"),
+    [
+        (64, 24, True),
+        (65, 24, True),
+        (64, 25, True),
+        (160, 64, True),
+        (161, 1, False),
+        (9, 65, False),
+    ],
+)
+def test_a_few_cells_get_the_same_rows_without_the_free_model(real_bundle, first, second, fits):
+    graph, random = real_bundle / "host-int8-branches.onnx", np.random.default_rng(0)
+    free, inputs = mock.Mock(wraps=AnyCells(on_openvino(graph))), []
+    for width, counts in [(64, (0, 0)), (128, (first, second)), (256, (9, 1))]:
+        inputs += [
+            random.integers(40, size=(500, width), dtype=np.uint8),
+            random.integers(500, size=(counts[0], 9), dtype=np.int32),
+            random.integers(-1, counts[0], size=(counts[1], 9), dtype=np.int32),
+        ]
+    found = [rows.copy() for rows in FewCells(partial(on_openvino, graph), 3, free)(inputs)]
+    assert free.called != fits
+    for rows, expected in zip(found, free(inputs), strict=True):
+        np.testing.assert_allclose(rows, expected, atol=1e-4)
 
 
 def int8_products(compiled):

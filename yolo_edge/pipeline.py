@@ -37,10 +37,13 @@ class Session(Protocol):
 SessionFor = Callable[[Shape, int], Session]
 
 
+Taps = NDArray[np.int32]  # per cell, the nine rows that a 3x3 convolution reads
+
+
 class BranchSession(Protocol):
     """Per level its features, first taps and second taps, to per level a row of bins per cell.
 
-    An array may come again with other contents.
+    Those are valid until the next call.
     """
 
     def __call__(self, inputs: Sequence[NDArray[Any]]) -> Sequence[NDArray[np.float32]]: ...

@@ -13,7 +13,7 @@ from yolo_edge.exporter.writer import BundleWriter
 from yolo_edge.geometry import input_shape
 from yolo_edge.graph.fp16 import to_fp16
 from yolo_edge.host.letterbox import letterboxed
-from yolo_edge.host.sparse import SparseReader
+from yolo_edge.host.sparse import sparse
 from yolo_edge.images import Image
 
 # The largest error allowed in an output, as a share of that output's range.
@@ -44,7 +44,7 @@ def check_raw_heads(graph: Finished, reference: Reference, frame: Image, toleran
         wanted, outputs = reference.network.session(tensor), list(trunk(tensor))
         cells = [np.arange(scores[..., 0].size) for scores in wanted[:end:2]]
         if branches:
-            outputs[1:end:2] = SparseReader(branches[0].run).read(outputs[:end], cells)
+            outputs[1:end:2] = sparse(branches[0].run).read(outputs[:end], cells)
         for name, expected, found in zip(head.output_names, wanted, outputs, strict=True):
             error = np.abs(found.reshape(expected.shape) - expected).max()
             allowed = tolerance * max(1.0, float(np.ptp(expected)))

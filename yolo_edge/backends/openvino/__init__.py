@@ -1,6 +1,6 @@
 """OpenVINO: the cache holds IR, and that compiled for each input shape that has been met."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,11 +8,13 @@ from typing import Any
 
 from yolo_edge import cache
 from yolo_edge.backends.interface import PROFILED_RUNS, Compiled, Loaded, Profile, agreement_of
+from yolo_edge.backends.openvino.branches import AnyCells, FewCells
 from yolo_edge.backends.openvino.compiling import Source, compiled_model, through_cache
 from yolo_edge.backends.openvino.rewrites import camera_shapes
 from yolo_edge.backends.openvino.rewrites.float_weights import use_float_weights
 from yolo_edge.backends.openvino.rewrites.margins import useful_margin
 from yolo_edge.backends.openvino.runtime import (
+    IN_CALLERS_THREAD,
     config_for,
     core,
     device_name,
@@ -23,7 +25,6 @@ from yolo_edge.backends.openvino.runtime import (
     threads_for_each,
 )
 from yolo_edge.backends.openvino.sessions import (
-    OpenVinoBranches,
     OpenVinoSession,
     fixed_only,
     fixed_then_free,
@@ -39,6 +40,7 @@ from yolo_edge.host.pipeline import HostPipeline
 from yolo_edge.host.side_by_side import WIDTH, SideBySide
 from yolo_edge.host.sparse import sparse
 from yolo_edge.images import Image
+from yolo_edge.pipeline import BranchSession
 from yolo_edge.progress import Progress, silent
 
 PRECISIONS: tuple[Precision, ...] = ("int8", "fp16", "fp32")
@@ -68,7 +70,7 @@ def compile(
         _save(model, folder / _IR, half=precision == "fp16")
         if graph.branches:
             model = core().read_model(bundle.verified(graph.branches))
-            if not (is_x86() and takes_free_shapes(precision, "CPU")):
+            if not _branches_in_int8(precision):
                 use_float_weights(model)
             _save(model, folder / _BRANCHES_IR, half=False)
         del model  # before the self-test loads another copy
@@ -143,6 +145,29 @@ def _trunk(
     return Source(folder / _IR, device, precision, config_for(precision, options, beside), tuned)
 
 
+def _branches_in_int8(precision: Precision) -> bool:
+    return precision == "int8" and is_x86() and takes_free_shapes(precision, "CPU")
+
+
+def _branches(
+    compiled: Callable[[Source], Any],
+    folder: Path,
+    bundle: Bundle,
+    precision: Precision,
+    options: Options,
+    beside: bool,
+) -> BranchSession:
+    """On the CPU whatever runs the trunk: their shapes keep changing."""
+    options = replace(options, device="CPU")
+    source = Source(folder / _BRANCHES_IR, "CPU", "fp32", config_for("fp32", options, beside))
+    session = AnyCells(compiled(source))
+    if not _branches_in_int8(precision):  # in floats, even a few cells gain from threads
+        return session
+    alone = replace(source, config=source.config | IN_CALLERS_THREAD)
+    levels = len(bundle.head.strides)
+    return FewCells(lambda part: compiled(replace(alone, part=part)), levels, session)
+
+
 def _pipeline(
     folder: Path,
     hashes: dict[str, str] | None,  # of the folder's files, once it is in the cache
@@ -154,9 +179,8 @@ def _pipeline(
 ) -> HostPipeline:
     compiled = partial(through_cache, hashes) if hashes else compiled_model
     graph, branches = _graph(bundle, precision), DENSE
-    if graph.branches:  # on the CPU whatever runs the trunk: their shapes keep changing
-        on_cpu = config_for("fp32", replace(options, device="CPU"), beside)
-        session = OpenVinoBranches(compiled(Source(folder / _BRANCHES_IR, "CPU", "fp32", on_cpu)))
+    if graph.branches:
+        session = _branches(compiled, folder, bundle, precision, options, beside)
         branches = sparse(session, graph.gated)
     trunk = _trunk(folder, bundle, precision, options, imgsz, beside)
     if takes_free_shapes(precision, trunk.device):

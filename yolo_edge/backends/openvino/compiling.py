@@ -9,6 +9,7 @@ from typing import Any
 
 from yolo_edge import cache
 from yolo_edge.backends.openvino.rewrites import rewrite_for_cpu
+from yolo_edge.backends.openvino.rewrites.one_level import Part, one_level
 from yolo_edge.backends.openvino.runtime import core, device_name, library
 from yolo_edge.bundle import Precision
 from yolo_edge.errors import YoloEdgeError
@@ -24,11 +25,14 @@ class Source:
     precision: Precision
     config: dict[str, Any]
     tuned: frozenset[Shape] = frozenset()  # the shapes that get the CPU's rewrites
+    part: Part | None = None  # of a branch graph
 
 
 def compiled_model(source: Source, shape: Shape | None = None, margin: int = 0) -> Any:
     """With a `margin`, it may take fewer rows than `shape` has: the middle ones."""
     model = core().read_model(source.ir)
+    if source.part:
+        model = one_level(model, source.part)
     if shape:
         model.reshape([1, *shape, 3])
     if shape in source.tuned:
@@ -52,6 +56,7 @@ def through_cache(
         "files": hashes,
         "ir": source.ir.name,
         "shape": shape,
+        "part": source.part,
         "tuned": shape in source.tuned,
         "margin": margin,
         "config": config,

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache as once
 from functools import lru_cache, partial
 from typing import Any
@@ -47,19 +47,6 @@ class OpenVinoSession:
         """Mean milliseconds, if it was compiled to count them."""
         layers = self._request.profiling_info
         return {f"{n.node_name} ({n.node_type})": n.real_time.total_seconds() * 1e3 for n in layers}
-
-
-class OpenVinoBranches:
-    def __init__(self, compiled: Any) -> None:
-        self._request = compiled.create_infer_request()
-        self._bound: list[NDArray[Any] | None] = [None] * len(compiled.inputs)
-
-    def __call__(self, inputs: Sequence[NDArray[Any]]) -> Sequence[NDArray[np.float32]]:
-        for index, array in enumerate(inputs):
-            if array is not self._bound[index]:
-                self._request.set_input_tensor(index, library().Tensor(array, shared_memory=True))
-                self._bound[index] = array
-        return list(self._request.infer(share_outputs=True).values())
 
 
 class _ForShape:

@@ -4,6 +4,7 @@ from typing import Any
 
 from yolo_edge.backends.openvino.rewrites.margins import skip_margins
 from yolo_edge.backends.openvino.rewrites.silu import cheapen_silu
+from yolo_edge.backends.openvino.rewrites.stacking import stack_maps
 from yolo_edge.backends.openvino.rewrites.winograd import use_winograd
 from yolo_edge.backends.openvino.runtime import is_x86
 from yolo_edge.bundle import Precision
@@ -21,11 +22,13 @@ def camera_shapes(imgsz: InputSize, alignment: int) -> frozenset[Shape]:
 
 def rewrite_for_cpu(model: Any, precision: Precision, margin: int) -> None:
     """`margin` is how many rows of padding every input will have, above and below."""
-    # Two of them trade arithmetic for memory traffic, which is measured only on x86.
+    # What three of them gain depends on the kernels and the caches, and is measured only on x86.
     on_x86 = is_x86()
     if on_x86 and precision == "int8":
         cheapen_silu(model)  # first, as the margin must not change which maps it takes
     if margin:
         skip_margins(model, margin)
+    if on_x86 and precision == "int8":
+        stack_maps(model)
     if on_x86 and precision == "fp32":
         use_winograd(model)
