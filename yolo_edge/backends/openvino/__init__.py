@@ -14,7 +14,6 @@ from yolo_edge.backends.openvino.rewrites import camera_shapes
 from yolo_edge.backends.openvino.rewrites.float_weights import use_float_weights
 from yolo_edge.backends.openvino.rewrites.margins import useful_margin
 from yolo_edge.backends.openvino.runtime import (
-    IN_CALLERS_THREAD,
     config_for,
     core,
     device_name,
@@ -161,9 +160,10 @@ def _branches(
     options = replace(options, device="CPU")
     source = Source(folder / _BRANCHES_IR, "CPU", "fp32", config_for("fp32", options, beside))
     session = AnyCells(compiled(source))
-    if not _branches_in_int8(precision):  # in floats, even a few cells gain from threads
+    # In floats even a few cells gain from threads. Side by side, the gain is not worth the loading.
+    if beside or not _branches_in_int8(precision):
         return session
-    alone = replace(source, config=source.config | IN_CALLERS_THREAD)
+    alone = replace(source, config=config_for("fp32", replace(options, threads=1), beside=True))
     levels = len(bundle.head.strides)
     return FewCells(lambda part: compiled(replace(alone, part=part)), levels, session)
 

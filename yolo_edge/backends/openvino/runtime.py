@@ -12,8 +12,6 @@ from yolo_edge.errors import UnavailableError
 
 _AVX2 = 11  # OpenCV's number for it
 
-IN_CALLERS_THREAD = {"NUM_STREAMS": 0, "INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
-
 
 def config_for(precision: Precision, options: Options, beside: bool = False) -> dict[str, Any]:
     device = device_of(options.device)
