@@ -15,9 +15,10 @@ TOOLKIT := $(VENV)/toolkit
 export CUDA_HOME := $(abspath $(TOOLKIT))/nvidia/cu13
 endif
 
-# TensorRT's real Python bindings, to check our calls against, and ROS 2. Both have wheels for x86.
+# TensorRT's real Python bindings, to check our calls against; the oldest OpenVINO; ROS 2. For x86.
 ifeq ($(shell uname -sm),Linux x86_64)
 BINDINGS := $(VENV)/bindings
+OLDEST := $(VENV)/oldest
 ROS := $(VENV)/ros/ready
 endif
 
@@ -39,7 +40,7 @@ lint: environment
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-environment: $(VENV)/installed $(VENV)/oracles $(VENV)/trackers $(TOOLKIT) $(BINDINGS) $(ROS)
+environment: $(VENV)/installed $(VENV)/oracles $(VENV)/trackers $(TOOLKIT) $(BINDINGS) $(OLDEST) $(ROS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -64,6 +65,10 @@ $(VENV)/toolkit: | $(VENV)/installed
 $(VENV)/bindings: | $(VENV)/installed
 	$(PIP) --no-deps --upgrade --target $@.partial/10.3 'tensorrt-cu12-bindings==10.3.0'
 	$(PIP) --no-deps --upgrade --target $@.partial/11 'tensorrt-cu13-bindings==11.*'
+	mv $@.partial $@
+
+$(VENV)/oldest: | $(VENV)/installed
+	$(PIP) --no-deps --upgrade --target $@.partial openvino==2025.2.0
 	mv $@.partial $@
 
 # A peer and the judge for the tracker. Their own requirements would bring a second OpenCV.
