@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 from support import assert_same, frames_of
 from tiny import NAMES, tiny_checkpoint
 from yolo_edge import Detector
-from yolo_edge.backends.openvino import compiling, rewrites
+from yolo_edge.backends.openvino import compiling, profile, rewrites
 from yolo_edge.backends.openvino.rewrites import winograd
 from yolo_edge.backends.openvino.rewrites.editing import nodes_of
 from yolo_edge.backends.openvino.rewrites.margins import skip_margins
@@ -21,6 +21,8 @@ from yolo_edge.backends.openvino.rewrites.silu import cheapen_silu
 from yolo_edge.backends.openvino.rewrites.stacking import stack_maps
 from yolo_edge.backends.openvino.runtime import core, is_x86
 from yolo_edge.backends.openvino.sessions import OpenVinoSession, fixed_then_free
+from yolo_edge.backends.options import Options
+from yolo_edge.bundle import Bundle
 from yolo_edge.exporter.finished import for_host
 from yolo_edge.graph.trace import trace
 from yolo_edge.images import find_images, read_image
@@ -244,6 +246,16 @@ def test_stacking_yolov8n_is_exact_and_stays_in_int8_without_transposes(real_bun
         return Counter(name for name in named if name[0] in ("Convolution", "Transpose"))
 
     assert steps(stacked) == steps(plain)
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp32"])
+def test_a_profile_names_the_layers_that_were_rewritten(real_bundle, precision):
+    options = Options((640, 640), None, None)
+    times = profile(Bundle.open(real_bundle), precision, options, frames_of(real_bundle)).layers
+    convolutions = [name for name, ms in times.items() if ms and name.endswith("Convolution)")]
+    assert all(name.startswith("/layers.") for name in convolutions)
+    for layer in ("2/merge", "4/merge", "6/units.1/first", "22/scores.0/scores.0.1"):
+        assert any(name.startswith(f"/layers.{layer}/") for name in convolutions)
 
 
 @pytest.mark.parametrize("imgsz", [(512, 512), 320])

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from yolo_edge.backends.openvino.layer_times import layer_times
 from yolo_edge.backends.openvino.rewrites.margins import useful_margin
 from yolo_edge.backends.openvino.runtime import library
 from yolo_edge.geometry import InputSize, Shape, largest_shape
@@ -44,9 +45,7 @@ class OpenVinoSession:
         return self._outputs
 
     def layer_times(self) -> dict[str, float]:
-        """Mean milliseconds, if it was compiled to count them."""
-        layers = self._request.profiling_info
-        return {f"{n.node_name} ({n.node_type})": n.real_time.total_seconds() * 1e3 for n in layers}
+        return layer_times(self._request)
 
 
 class _ForShape:
