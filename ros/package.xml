@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>yolo_edge_ros</name>
-  <version>0.5.0</version>
+  <version>0.6.0</version>
   <description>Runs a yolo_edge bundle on a camera topic.</description>
   <!-- The format requires an address, and the project has none. -->
   <maintainer email="none@example.invalid">The yolo_edge project</maintainer>

@@ -4,7 +4,7 @@ NAME = "yolo_edge_ros"
 
 setup(
     name=NAME,
-    version="0.5.0",
+    version="0.6.0",
     packages=[NAME],
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
