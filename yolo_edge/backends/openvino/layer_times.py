@@ -6,7 +6,9 @@ from typing import Any
 
 def layer_times(request: Any) -> dict[str, float]:
     """Mean milliseconds, if it was compiled to count them."""
-    steps = request.get_compiled_model().get_runtime_model().get_ops()
+    compiled = request.get_compiled_model()
+    may_be_rewritten = compiled.get_property("EXECUTION_DEVICES") == ["CPU"]
+    steps = compiled.get_runtime_model().get_ops() if may_be_rewritten else []
     names = {step.get_friendly_name(): _layer_of(step) for step in steps}
     times: dict[str, float] = defaultdict(float)
     for timed in request.profiling_info:
