@@ -230,9 +230,8 @@ def test_stacked_maps_give_the_same_convolution(case, stacked):
 def test_stacking_yolov8n_is_exact_and_stays_in_int8_without_transposes(real_bundle):
     plain, stacked = (trunk(real_bundle, "int8", (96, 160)) for _ in range(2))
     stack_maps(stacked)
-    assert (
-        sum(conv.get_dilations()[0] > 1 for conv in nodes_of(stacked, "Convolution")) == 8
-    )  # C2fs
+    dilated = [conv for conv in nodes_of(stacked, "Convolution") if conv.get_dilations()[0] > 1]
+    assert len(dilated) == 8  # one for each C2f
     plain, stacked = compiled(plain), compiled(stacked)
     tensor = np.random.default_rng(0).integers(256, size=(1, 96, 160, 3), dtype=np.uint8)
     for expected, found in zip(plain(tensor).values(), stacked(tensor).values(), strict=True):

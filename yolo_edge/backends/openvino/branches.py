@@ -60,25 +60,26 @@ class FewCells:
         jobs = []
         for sizes, port in zip(self._levels, range(0, len(inputs), 3), strict=True):
             features, first, second = inputs[port : port + 3]
-            for fixed in sizes:
-                if len(first) <= len(fixed.patches) and len(second) <= len(fixed.taps):
-                    jobs.append((fixed, features, first, second))
-                    break
-            else:
+            fixed = next((fixed for fixed in sizes if fixed.holds(first, second)), None)
+            if fixed is None:
                 return self._others(inputs)
+            jobs.append((fixed, features, first, second))
         return [fixed(features, first, second) for fixed, features, first, second in jobs]
 
 
 class _Fixed:
     def __init__(self, compiled: Any) -> None:
         self._request = request = compiled.create_infer_request()
-        self.patches, self.taps = (tensor.data for tensor in request.input_tensors)
-        self.patches[:], self.taps[:] = 0, 0
+        self._patches, self._taps = (tensor.data for tensor in request.input_tensors)
+        self._patches[:], self._taps[:] = 0, 0
         self._rows: NDArray[np.float32] = request.get_output_tensor().data
+
+    def holds(self, first: Taps, second: Taps) -> bool:
+        return len(first) <= len(self._patches) and len(second) <= len(self._taps)
 
     def __call__(self, features: NDArray[Any], first: Taps, second: Taps) -> NDArray[np.float32]:
         if len(second):
-            features.take(first, 0, self.patches[: len(first)], "clip")  # "raise" would copy twice
-            self.taps[: len(second)] = second
+            features.take(first, 0, self._patches[: len(first)], "clip")  # "raise" would copy twice
+            self._taps[: len(second)] = second
             self._request.infer(share_outputs=True)
         return self._rows[: len(second)]

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from typing import Any
 
+from yolo_edge.backends.openvino.runtime import runs_on_cpu
+
 
 def layer_times(request: Any) -> dict[str, float]:
     """Mean milliseconds, if it was compiled to count them."""
     compiled = request.get_compiled_model()
-    may_be_rewritten = compiled.get_property("EXECUTION_DEVICES") == ["CPU"]
-    steps = compiled.get_runtime_model().get_ops() if may_be_rewritten else []
+    # Only the CPU's models are rewritten.
+    steps = compiled.get_runtime_model().get_ops() if runs_on_cpu(compiled) else []
     names = {step.get_friendly_name(): _layer_of(step) for step in steps}
     times: dict[str, float] = defaultdict(float)
     for timed in request.profiling_info:

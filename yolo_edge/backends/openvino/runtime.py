@@ -50,6 +50,10 @@ def takes_free_shapes(precision: Precision, device: str) -> bool:
     return flags.exists() and b"amx" not in flags.read_bytes()
 
 
+def runs_on_cpu(compiled: Any) -> bool:
+    return bool(compiled.get_property("EXECUTION_DEVICES") == ["CPU"])
+
+
 def has_bf16() -> bool:
     return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from yolo_edge.backends.openvino.layer_times import layer_times
 from yolo_edge.backends.openvino.rewrites.margins import useful_margin
-from yolo_edge.backends.openvino.runtime import library
+from yolo_edge.backends.openvino.runtime import library, runs_on_cpu
 from yolo_edge.geometry import InputSize, Shape, largest_shape
 from yolo_edge.pipeline import RawHeads, SessionFor
 
@@ -29,8 +29,8 @@ class OpenVinoSession:
         self._height = compiled.input().partial_shape[1].get_min_length()  # 0 if it is free
         self._bound: NDArray[np.uint8] | None = None
         self._outputs: RawHeads = []
-        on_cpu = compiled.get_property("EXECUTION_DEVICES") == ["CPU"]
-        self._outputs_stay = on_cpu and not compiled.input().partial_shape.is_dynamic
+        is_fixed = not compiled.input().partial_shape.is_dynamic
+        self._outputs_stay = runs_on_cpu(compiled) and is_fixed
 
     def __call__(self, tensor: NDArray[np.uint8]) -> RawHeads:
         if tensor is not self._bound:
